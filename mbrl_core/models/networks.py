@@ -20,6 +20,15 @@ from mbrl_core.saving import Stateful
 Precision = Literal["auto", "float32", "bfloat16"]
 Initialisation = Literal["glorot", "uniform", "truncated_normal"]
 """The defaults of Keras, of torch and of PETS."""
+Activation = Literal["relu", "normalised_relu", "silu", "tanh"]
+"""``normalised_relu`` is layer normalisation, then ReLU."""
+
+_ACTIVATIONS = {
+    "relu": products.RELU,
+    "normalised_relu": passes.NORMALISED_RELU,
+    "silu": products.SILU,
+    "tanh": products.TANH,
+}
 
 
 def resolve_precision(precision: Precision) -> Precision:
@@ -58,7 +67,7 @@ class Mlp(Stateful):
         generator: torch.Generator,
         *,
         members: int = 1,
-        activation: Literal["relu", "silu", "tanh"] = "relu",
+        activation: Activation = "relu",
         initialisation: Initialisation = "glorot",
         precision: Precision = "auto",
     ) -> None:
@@ -69,9 +78,8 @@ class Mlp(Stateful):
         for layer in self.layers:
             _initialise(layer, initialisation, generator)
         self._gradient = torch.zeros_like(weights)
-        ending = {"relu": products.RELU, "silu": products.SILU, "tanh": products.TANH}[activation]
-        bfloat16 = resolve_precision(precision) == "bfloat16"
-        self.for_kernels = weights.numpy(), np.array(sizes, np.int64), members, ending, bfloat16
+        code, bfloat16 = _ACTIVATIONS[activation], resolve_precision(precision) == "bfloat16"
+        self.for_kernels = weights.numpy(), np.array(sizes, np.int64), members, code, bfloat16
         shallow = len(sizes) == 3 and sizes[0] <= 16 and sizes[2] == 1 and activation == "relu"
         self._each_input = (0,) * sizes[0] if shallow else None
 

@@ -13,7 +13,10 @@ def plain(network, weights, inputs, activation):
     """The same network in plain torch."""
     *hidden, last = network.split(weights)
     for matrix, bias in hidden:
-        inputs = getattr(torch.nn.functional, activation)(inputs @ matrix.mT + bias.mT)
+        sums = inputs @ matrix.mT + bias.mT
+        if activation == "normalised_relu":
+            sums = torch.nn.functional.layer_norm(sums, sums.shape[-1:])
+        inputs = getattr(torch.nn.functional, activation.removeprefix("normalised_"))(sums)
     return inputs @ last.matrix.mT + last.bias.mT
 
 
@@ -29,7 +32,7 @@ def relative_error(ours, expected):
 
 
 @pytest.mark.parametrize(("precision", "tolerance"), [("float32", 2e-6), ("bfloat16", 0.08)])
-@pytest.mark.parametrize("activation", ["relu", "silu", "tanh"])
+@pytest.mark.parametrize("activation", ["relu", "normalised_relu", "silu", "tanh"])
 @pytest.mark.parametrize(
     ("sizes", "shape"),
     [

@@ -153,13 +153,22 @@ def if_less(_: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
     return lanewise(emit)(left, right, then, otherwise)
 
 
-@intrinsic
-def nearest_whole(_: Any, lanes: Any) -> Any:
+def _from_llvm(function: str) -> Any:
     def emit(builder: Any, vector: Any) -> Any:
-        kind, name = ir.FunctionType(FLOATS, [FLOATS]), f"llvm.rint.v{LANES}f32"
+        kind, name = ir.FunctionType(FLOATS, [FLOATS]), f"llvm.{function}.v{LANES}f32"
         return builder.call(get_or_insert_function(builder.module, kind, name), [vector])
 
-    return lanewise(emit)(lanes)
+    return lanewise(emit)
+
+
+@intrinsic
+def nearest_whole(_: Any, lanes: Any) -> Any:
+    return _from_llvm("rint")(lanes)
+
+
+@intrinsic
+def square_root(_: Any, lanes: Any) -> Any:
+    return _from_llvm("sqrt")(lanes)
 
 
 @intrinsic

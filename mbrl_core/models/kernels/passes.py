@@ -2,6 +2,7 @@
 
 A tape is one panel (see ``products``) for a member: its inputs and every layer's outputs, one
 below the other. With SiLU or tanh, a second panel of that shape follows and holds the derivatives.
+Layer normalisation needs that and a third.
 """
 
 import numpy as np
@@ -19,6 +20,7 @@ from mbrl_core.models.kernels.lanes import (
     shift,
     store,
 )
+from mbrl_core.models.kernels.layer_norm import normalise, project_slopes
 from mbrl_core.models.kernels.products import (
     LINEAR,
     LINEAR_SLOPE,
@@ -37,6 +39,7 @@ from mbrl_core.models.kernels.wide import (
 )
 
 ROWS_IN_CACHE = 128
+NORMALISED_RELU = -1  # an activation, but no ending: it needs all of a layer's sums first
 
 
 @kernel
@@ -53,7 +56,8 @@ def new_panels(count: int, lines: int, rows: int) -> Floats:
 
 @kernel
 def new_tapes(count: int, sizes: Integers, activation: int, rows: int) -> Floats:
-    tapes: Floats = new_panels(count, sizes.sum() * (1 if activation == RELU else 2), rows)
+    panels = 1 if activation == RELU else 3 if activation == NORMALISED_RELU else 2
+    tapes: Floats = new_panels(count, sizes.sum() * panels, rows)
     return tapes
 
 
@@ -113,13 +117,16 @@ def run_forward(network: Network, member: int, tape: Pointer, pitch: int, rows: 
     for layer in range(len(sizes) - 1):
         inputs, outputs = sizes[layer], sizes[layer + 1]
         matrix, bias = _offsets(sizes, members, member, layer)
-        out, ending = shift(panel, inputs * pitch), activation if layer < len(sizes) - 2 else LINEAR
+        out, hidden = shift(panel, inputs * pitch), layer < len(sizes) - 2
+        ending = activation if hidden and activation != NORMALISED_RELU else LINEAR
         w, shape = pointer(weights), (outputs, inputs, _padded(rows), pitch)
         product = shift(w, matrix), shift(w, bias), panel, out, shift(out, to_memo), shape, ending
         if paired and _is_wide(sizes, layer):
             multiply_pairs(*product, new_scratch(shape))
         else:
             multiply(*product)
+        if hidden and activation == NORMALISED_RELU:
+            normalise(out, to_memo, (outputs, _padded(rows), pitch))
         panel = out
     return panel
 
@@ -162,6 +169,8 @@ def run_backward(
                 multiply_pairs(*product, new_scratch(shape))
             else:
                 multiply(*product)
+        if layer > 0 and activation == NORMALISED_RELU:
+            project_slopes(panel, to_memo, (inputs, _padded(rows), pitch))
         slopes = panel
 
 
