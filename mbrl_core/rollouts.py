@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from mbrl_core.data.transitions import Transitions
+from mbrl_core.models.scaling import Scaler
 
 Policy = Callable[[Tensor, int, Tensor], Tensor]
 """Maps states, the step number and each state's row among the starts to actions."""
@@ -85,6 +86,18 @@ class Endless:
     def step(self, states: Tensor, actions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         next_states, rewards, terminated = self._world.step(states, actions)
         return next_states, rewards, torch.zeros_like(terminated)
+
+
+class Confined:
+    """A world whose states stay within so many of a scaler's deviations, so none can overflow."""
+
+    def __init__(self, world: World, scaler: Scaler, deviations: float) -> None:
+        self._world, self._scaler, self._deviations = world, scaler, deviations
+
+    def step(self, states: Tensor, actions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        next_states, rewards, terminated = self._world.step(states, actions)
+        centre, reach = self._scaler.mean, self._deviations * self._scaler.deviation
+        return next_states.clamp(centre - reach, centre + reach), rewards, terminated
 
 
 def trajectories(

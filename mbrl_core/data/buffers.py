@@ -44,6 +44,9 @@ class ReplayBuffer(Stateful):
         """``count`` transitions, drawn uniformly with replacement."""
         return self._unpack(self._draw(count, generator))
 
+    def clear(self) -> None:
+        self.added = 0
+
     def grow(self, capacity: int) -> None:
         """Make room for ``capacity`` transitions, and keep those already held."""
         if capacity > self.capacity:

@@ -40,7 +40,14 @@ class Transitions:
 
     def first_states(self) -> Tensor:
         """The state at which each episode begins, given that the rows are in order."""
-        return torch.cat([self.states[:1], self.states[1:][~self[1:].follows(self[:-1])]])
+        return self.states[self._begins()]
+
+    def episode_numbers(self) -> Tensor:
+        """Each row's episode, counted from 0, given that the rows are in order."""
+        return self._begins().cumsum(0) - 1
+
+    def _begins(self) -> Tensor:
+        return torch.cat([torch.tensor([True]), ~self[1:].follows(self[:-1])])
 
     def __len__(self) -> int:
         return self.states.shape[0]

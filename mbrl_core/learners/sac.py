@@ -12,7 +12,7 @@ from mbrl_core.data.transitions import Transitions
 from mbrl_core.learners.actor import Actor
 from mbrl_core.learners.online import OnlineLearner, OnlineSettings
 from mbrl_core.models.adam import Adam
-from mbrl_core.models.networks import Mlp, Precision
+from mbrl_core.models.networks import Activation, Mlp, Precision
 from mbrl_core.settings import Share
 from mbrl_core.tasks import Task
 
@@ -24,6 +24,10 @@ class SacSettings(OnlineSettings):
     """Units in each hidden layer of the actor and the critics."""
     depth: PositiveInt = 2
     """Hidden layers of the actor and the critics."""
+    critics: PositiveInt = 2
+    """How many critics there are."""
+    critic_activation: Activation = "relu"
+    """What follows each hidden layer of the critics."""
     batch_size: PositiveInt = 256
     """Rows in one update."""
     updates_per_step: PositiveInt = 1
@@ -40,10 +44,14 @@ class SacSettings(OnlineSettings):
     """With ``anneal_steps``, the share of the step size that is left at the end."""
     discount: Share = 0.99
     """The discount factor γ."""
+    annealed_discount: Share | None = None
+    """With ``anneal_steps``, γ moves in a straight line to this. None keeps it constant."""
     target_rate: Share = 0.005
     """How far the target critics move towards the critics in each update (τ)."""
     target_entropy: float | None = None
     """The entropy that the temperature steers towards. None is minus the action size."""
+    annealed_entropy: float | None = None
+    """With ``anneal_steps``, that entropy moves in a straight line to this. None keeps it."""
     initial_temperature: PositiveFloat = 1.0
     """The temperature α at the start."""
     standardise_states: bool = False
@@ -53,7 +61,7 @@ class SacSettings(OnlineSettings):
 
 
 class Sac(OnlineLearner):
-    """One actor, two critics and their slowly moving targets."""
+    """An actor, its critics and their slowly moving targets."""
 
     actor: Actor
     saved: ClassVar[tuple[str, ...]] = (
@@ -65,17 +73,24 @@ class Sac(OnlineLearner):
     def __init__(self, task: Task, settings: SacSettings, generator: torch.Generator) -> None:
         self.settings, self.generator = settings, generator
 
-        def network(inputs: int, outputs: int, members: int) -> Mlp:
+        def network(inputs: int, outputs: int, members: int, activation: Activation) -> Mlp:
             sizes = [inputs, *[settings.width] * settings.depth, outputs]
-            return Mlp(sizes, generator, members=members, precision=settings.precision)
+            return Mlp(
+                sizes,
+                generator,
+                members=members,
+                activation=activation,
+                precision=settings.precision,
+            )
 
-        self.actor = Actor(network(task.state_size, 2 * task.action_size, 1), generator)
-        self.critics = network(task.state_size + task.action_size, 1, 2)
-        self.target_critics = network(task.state_size + task.action_size, 1, 2)
+        self.actor = Actor(network(task.state_size, 2 * task.action_size, 1, "relu"), generator)
+        critic = task.state_size + task.action_size, 1, settings.critics, settings.critic_activation
+        self.critics, self.target_critics = network(*critic), network(*critic)
         self.target_critics.restore(self.critics.state())
         self.log_temperature = torch.tensor([math.log(settings.initial_temperature)])
         entropy = settings.target_entropy
-        self.target_entropy = -task.action_size if entropy is None else entropy
+        self._first_entropy = -task.action_size if entropy is None else entropy
+        self.discount, self.target_entropy = settings.discount, self._first_entropy
 
         self.actor_optimiser = Adam(self.actor.network, settings.learning_rate)
         self.critic_optimiser = Adam(self.critics, settings.learning_rate)
@@ -93,11 +108,15 @@ class Sac(OnlineLearner):
             self.actor.scaler.fit(real.newest().states)
         if settings.anneal_steps:
             self._anneal(min(self.steps / settings.anneal_steps, 1))
+        self.update(real)
+        self.steps += 1
+
+    def update(self, real: ReplayBuffer) -> None:
+        settings = self.settings
         for left in range(settings.updates_per_step, 0, -settings.actor_period):
             batches = self.draw_batches(real, min(left, settings.actor_period))
             self.update_critics(batches)
             self.update_actor(batches.states[-settings.batch_size :])
-        self.steps += 1
 
     def draw_batches(self, real: ReplayBuffer, count: int) -> Transitions:
         return real.sample(count * self.settings.batch_size, self.generator)
@@ -109,7 +128,7 @@ class Sac(OnlineLearner):
         actions, log_densities = self.actor.sample(next_states)
         next_q = q_values(self.target_critics, next_states, actions).amin(0)
         next_values = next_q - self.temperature * log_densities
-        return batch.rewards + self.settings.discount * next_values.masked_fill(batch.terminated, 0)
+        return batch.rewards + self.discount * next_values.masked_fill(batch.terminated, 0)
 
     def update_critics(self, batches: Transitions) -> None:
         """One gradient step for each batch, towards targets that stand still meanwhile."""
@@ -124,7 +143,9 @@ class Sac(OnlineLearner):
         states = self.actor.scaler(states)
         actions, log_densities = self.actor.sample(states, learn=True)
         mean_q = q_values(self.critics, states, actions).min(0).values.mean()
-        mean_log_density = log_densities.mean()
+        self.climb(mean_q, log_densities.mean())
+
+    def climb(self, mean_q: Tensor, mean_log_density: Tensor) -> None:
         (self.temperature * mean_log_density - mean_q).backward()
         self.actor_optimiser.step()
         self.mean_q, self.entropy = mean_q.item(), -mean_log_density.item()
@@ -142,9 +163,15 @@ class Sac(OnlineLearner):
         }
 
     def _anneal(self, done: float) -> None:
-        rate = self.settings.learning_rate * (1 - done + done * self.settings.annealed_share)
+        def between(first: float, last: float | None) -> float:
+            return first if last is None else first * (1 - done) + last * done
+
+        settings = self.settings
+        rate = settings.learning_rate * between(1, settings.annealed_share)
         for optimiser in (self.actor_optimiser, self.critic_optimiser, self.temperature_optimiser):
             optimiser.rate = rate
+        self.discount = between(settings.discount, settings.annealed_discount)
+        self.target_entropy = between(self._first_entropy, settings.annealed_entropy)
 
 
 def q_values(critics: Mlp, states: Tensor, actions: Tensor) -> Tensor:

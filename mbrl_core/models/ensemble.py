@@ -136,15 +136,15 @@ class Ensemble(Stateful):
         self.optimiser = Adam(self.network, settings.model_learning_rate, decay)
         self.bounds_optimiser = Adam(self.bounds, settings.model_learning_rate)
 
-    def gaussians(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
+    def gaussians(self, outputs: Tensor, *, learn: bool = False) -> tuple[Tensor, Tensor]:
         """Split the network's outputs into means and softly bounded log-variances."""
         means, raw = outputs.chunk(2, -1)
-        low, high = self.bounds.chunk(2)
+        low, high = (self.bounds if learn else self.bounds.detach()).chunk(2)
         return means, low + softplus(high - low - softplus(high - raw))
 
     def update(self, inputs: Tensor, targets: Tensor) -> None:
         """One gradient step on scaled batches of shape (members, rows, columns)."""
-        means, log_variances = self.gaussians(self.network(inputs, learn=True))
+        means, log_variances = self.gaussians(self.network(inputs, learn=True), learn=True)
         if self.settings.loss_gets_variance:
             log_variances = log_variances.exp()
         loss = gaussian_loss(means, log_variances, targets, self.settings.beta)
@@ -162,6 +162,14 @@ class Ensemble(Stateful):
         means, _ = self.network(inputs).chunk(2, -1)
         return (means - targets).square().mean((1, 2))
 
+    @torch.no_grad()
+    def predict(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """The elites' means and deviations, all in raw units. Shapes (elites, rows, outputs)."""
+        outputs = self.network(self.input_scaler(inputs))[self.elites]
+        means, log_variances = self.gaussians(outputs)
+        deviations = torch.exp(0.5 * log_variances) * self.target_scaler.deviation
+        return self.target_scaler.undo(means), deviations
+
     def step(self, states: Tensor, actions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Sample each row's reward and next state from an elite picked at random for that row."""
         inputs = self.input_scaler(torch.cat([states, actions], 1))
@@ -175,4 +183,4 @@ class Ensemble(Stateful):
             samples.index_copy_(0, rows, means + torch.exp(0.5 * log_variances) * noise)
         samples = self.target_scaler.undo(samples)
         next_states = states + samples[:, 1:]
-        return next_states, samples[:, 0], self.ends(next_states)
+        return next_states, samples[:, 0], self.ends(next_states.detach())

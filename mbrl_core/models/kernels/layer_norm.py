@@ -20,7 +20,7 @@ from mbrl_core.models.kernels.lanes import (
 def normalise(panel: Pointer, to_memo: int, shape: tuple[int, int, int]) -> None:
     """Replace sums by activations. ``shape`` is (lines, columns, pitch).
 
-    The panel ``to_memo`` floats on gets the derivatives, and the one after that the normalised sums.
+    The panel ``to_memo`` floats on gets the derivatives, and the next the normalised sums.
     """
     lines, columns, pitch = shape
     for at in range(0, columns, LANES):
@@ -41,7 +41,7 @@ def normalise(panel: Pointer, to_memo: int, shape: tuple[int, int, int]) -> None
 
 @kernel
 def project_slopes(panel: Pointer, to_memo: int, shape: tuple[int, int, int]) -> None:
-    """Remove from the slopes what would only shift or stretch a row's sums, as neither has effect."""
+    """Remove from the slopes what would only shift or stretch a row's sums: neither counts."""
     lines, columns, pitch = shape
     for at in range(0, columns, LANES):
         block, along_shift, along_stretch = shift(panel, at), repeat(0), repeat(0)
