@@ -43,6 +43,14 @@ def world_model(
     return DeltaModel(data, cartpole_ends, settings, generator_for(seed, "model"), epochs)
 
 
+def world_models(
+    data: Transitions, settings: DeltaModelSettings, seed: int, members: int
+) -> list[DeltaModel]:
+    """The seed's model, and others that differ in their first weights and their split of rows."""
+    seeds = [seed, *(derive_seed(seed, "member", member) for member in range(1, members))]
+    return [world_model(data, settings, each) for each in seeds]
+
+
 def named_policy(name: PolicyName, seed: int) -> Controller:
     if name != "learned":
         return linear_controller(GAINS[name])

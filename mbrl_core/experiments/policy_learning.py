@@ -18,9 +18,11 @@ from mbrl_core.learners.fitted_q import (
     bsf_nfq_target,
     nfq_target,
 )
+from mbrl_core.learners.rollout_advantages import AdvantageSettings, fit_advantages
 from mbrl_core.rollouts import World, play
 
 JUDGED_TOGETHER = 100
+AUDITIONS = 200
 
 
 class NfqSettings(DataSettings, QSettings):
@@ -32,11 +34,11 @@ class NfqSettings(DataSettings, QSettings):
     """An episode survives if it lasts this many steps."""
 
 
-class BsfNfqSettings(NfqSettings, ModelSettings):
+class BsfNfqSettings(NfqSettings, ModelSettings, AdvantageSettings):
     iterations: PositiveInt = 100
     """Fitted iterations."""
-    horizon: PositiveInt = 1000
-    """Steps in each model rollout (K)."""
+    both_actions: bool = False
+    """Roll out both actions from each state and fit their difference, not the logged action."""
 
 
 def judge(
@@ -66,7 +68,11 @@ def judge(
 
 def run_nfq(task: str, settings: NfqSettings, seed: int, progress: Progress) -> Arrays:
     data = data_set(settings, seed)
-    _iterate(data, lambda q: nfq_target(data, q, settings.discount), settings, seed, progress)
+
+    def improve(learner: FittedQ) -> QFunction:
+        return learner.fit(nfq_target(data, learner.q, settings.discount))
+
+    _iterate(data, improve, None, settings, seed, progress)
     return {}
 
 
@@ -74,16 +80,29 @@ def run_bsf_nfq(task: str, settings: BsfNfqSettings, seed: int, progress: Progre
     data = data_set(settings, seed)
     model = world_model(data, settings, seed)
 
-    def target(q: QFunction) -> Tensor:
-        return bsf_nfq_target(data, q, model, settings.horizon, settings.discount)
+    def improve(learner: FittedQ) -> QFunction:
+        if settings.both_actions:
+            return fit_advantages(learner, data, model, settings)
+        targets = bsf_nfq_target(data, learner.q, model, settings.horizon, settings.discount)
+        return learner.fit(targets)
 
-    _iterate(data, target, settings, seed, progress)
+    _iterate(data, improve, model, settings, seed, progress)
+    returns, perfect = progress.metrics["model_return"], progress.metrics["perfect"]
+    selected = max(returns, key=returns.__getitem__)
+    progress.log(settings.iterations, {"selected": selected, "selected_perfect": perfect[selected]})
     return {}
+
+
+def audition(model: World, qs: Sequence[QFunction], data: Transitions, steps: int) -> list[float]:
+    """Each policy's undiscounted return in the model, from the first states of logged episodes."""
+    scores = judge(model, qs, data.first_states()[:AUDITIONS], steps, discount=1)
+    return [score["discounted_return"] for score in scores]
 
 
 def _iterate(
     data: Transitions,
-    target: Callable[[QFunction], Tensor],
+    improve: Callable[[FittedQ], QFunction],
+    model: World | None,
     settings: NfqSettings,
     seed: int,
     progress: Progress,
@@ -93,12 +112,16 @@ def _iterate(
     progress.resume(learner)
     waiting: list[QFunction] = []
     while learner.iterations < settings.iterations:
-        waiting.append(learner.fit(target(learner.q)))
+        waiting.append(improve(learner))
         progress.show(learner.iterations)
         last = learner.iterations == settings.iterations
         if last or len(waiting) == JUDGED_TOGETHER or progress.checkpoint_is_due():
+            first = learner.iterations - len(waiting) + 1
             scores = judge(simulator, waiting, starts, settings.episode_steps, settings.discount)
-            for iteration, score in enumerate(scores, learner.iterations - len(waiting) + 1):
+            for iteration, score in enumerate(scores, first):
                 progress.log(iteration, score)
+            returns = audition(model, waiting, data, settings.episode_steps) if model else []
+            for iteration, value in enumerate(returns, first):
+                progress.log(iteration, {"model_return": value})
             progress.save(learner)
             waiting.clear()

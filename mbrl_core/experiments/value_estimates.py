@@ -7,13 +7,14 @@ from pydantic import PositiveInt
 from torch import Tensor
 
 from mbrl_core.cartpole import CartPoleSimulator
+from mbrl_core.evaluation.intervals import prediction_interval
 from mbrl_core.experiments.offline import (
     DataSettings,
     ModelSettings,
     PolicySettings,
     data_set,
     named_policy,
-    world_model,
+    world_models,
 )
 from mbrl_core.experiments.progress import Arrays, Progress
 from mbrl_core.experiments.seeding import generator_for
@@ -27,6 +28,8 @@ PLOTTED_STATES = 2000
 class MbroSettings(ModelSettings, PolicySettings, QSettings):
     horizon: PositiveInt = 1000
     """Steps in each model rollout (K)."""
+    members: PositiveInt = 1
+    """Models whose values are averaged. Two or more also give an interval."""
 
 
 class FqeSettings(DataSettings, PolicySettings, QSettings):
@@ -57,17 +60,30 @@ def _for_plots(**values: Tensor) -> Arrays:
 def run_mbro(task: str, settings: MbroSettings, seed: int, progress: Progress) -> Arrays:
     data, policy = data_set(settings, seed), named_policy(settings.policy, seed)
     truth = true_values(policy, data.states, settings.discount)
-    model = world_model(data, settings, seed)
-    values = rollout_value(
-        model, informed(policy), data.states, settings.horizon, settings.discount
+    opinions = torch.stack(
+        [
+            rollout_value(model, informed(policy), data.states, settings.horizon, settings.discount)
+            for model in world_models(data, settings, seed, settings.members)
+        ]
     )
+    values = opinions.mean(0)
     # Fitted MBRO: the layout and recipe of FQE's network, given the rollouts' values as targets.
     inputs = torch.cat([data.states, policy(data.states)], 1)
     regression = Regression(inputs, settings, generator_for(seed, "q"))
     fitted = regression.fit(values, settings.q_width, settings.q_patience).network(inputs).view(-1)
     spread = {"true_mean": float(truth.mean()), "true_deviation": float(truth.std())}
     progress.log(0, accuracy(values, truth) | accuracy(fitted, truth, "fitted_") | spread)
-    return _for_plots(truth=truth, values=values, fitted_values=fitted)
+    if settings.members == 1:
+        return _for_plots(truth=truth, values=values, fitted_values=fitted)
+    (low, high), (mean_low, mean_high) = map(prediction_interval, (opinions, opinions.mean(1)))
+    interval = {
+        "coverage": ((low <= truth) & (truth <= high)).float().mean(),
+        "median_width": (high - low).median(),
+        "mean_low": mean_low,
+        "mean_high": mean_high,
+    }
+    progress.log(0, {name: float(value) for name, value in interval.items()})
+    return _for_plots(truth=truth, values=values, fitted_values=fitted, low=low, high=high)
 
 
 def run_fqe(task: str, settings: FqeSettings, seed: int, progress: Progress) -> Arrays:

@@ -96,9 +96,14 @@ class FittedQ(Stateful):
     def q(self) -> QFunction:
         return QFunction(self.network)
 
-    def fit(self, targets: Tensor) -> QFunction:
-        """One iteration: regress Q(s, a) on ``targets``, of shape (rows,)."""
-        fit = self._regression.fit(targets, self.settings.q_width, self.settings.q_patience)
+    def fit(self, targets: Tensor, inputs: Tensor | None = None) -> QFunction:
+        """One iteration: regress Q(s, a) on ``targets``, of shape (rows,).
+
+        The rows are the data's, unless ``inputs`` holds other states with their actions.
+        """
+        settings = self.settings
+        rows = self._regression if inputs is None else Regression(inputs, settings, self.generator)
+        fit = rows.fit(targets, settings.q_width, settings.q_patience)
         self.network = fit.network
         self.iterations += 1
         return self.q

@@ -1,9 +1,13 @@
+from types import SimpleNamespace
+
 import pytest
 import torch
 
 from mbrl_core.cartpole import CartPoleSimulator, cartpole_ends
 from mbrl_core.data.transitions import Transitions
+from mbrl_core.experiments.experiment import Experiment
 from mbrl_core.experiments.policy_learning import judge
+from mbrl_core.experiments.runner import get_runs
 from mbrl_core.learners.fitted_q import (
     FittedQ,
     QFunction,
@@ -12,6 +16,7 @@ from mbrl_core.learners.fitted_q import (
     fqe_target,
     nfq_target,
 )
+from mbrl_core.learners.rollout_advantages import advantages
 from mbrl_core.models.delta import DeltaModel, DeltaModelSettings
 from mbrl_core.models.networks import Mlp
 
@@ -86,3 +91,19 @@ def test_fqe_does_not_bootstrap_from_an_impossible_value(wild, clipped):
     data = chain_data()
     targets = fqe_target(data, lambda s, a: torch.full((len(s),), wild), torch.ones_like, DISCOUNT)
     torch.testing.assert_close(targets, data.rewards + DISCOUNT * clipped * ~data.terminated)
+
+
+def test_advantages_are_the_exact_differences_of_the_two_actions():
+    always_right = SimpleNamespace(greedy=torch.ones_like)
+    gains = advantages(Chain(), always_right, torch.arange(4.0)[:, None], 50, DISCOUNT)
+    left, right = torch.tensor(ALWAYS_RIGHT).view(4, 2).T
+    torch.testing.assert_close(gains, right - left)
+
+
+def test_fast_bsf_nfq_stays_good_and_its_model_selects_a_perfect_policy():
+    changes = {"iterations": 20, "episodes": 20, "episode_steps": 1000}
+    (run,) = get_runs(Experiment.of("bsf-nfq", "CartPole-v1", "fast", **changes), [100])
+    assert run.series("discounted_return").loc[16:].min() > 90
+    assert run.final("selected") == run.series("model_return").idxmax()
+    assert run.final("selected_perfect") == 1
+    assert run.series("perfect").min() == 0  # so the choice mattered
