@@ -56,3 +56,9 @@ def tiny():
         **{"model_width": 16, "model_batch_size": 32, "fit_steps": 5, "first_fit_steps": 5},
         **{"members": 2, "rollouts_per_step": 4, "precision": "float32"},
     }
+
+
+@pytest.fixture
+def tiny_dhmbpo(tiny):
+    shared = {name: value for name, value in tiny.items() if name != "rollouts_per_step"}
+    return shared | {"first_updates": 3, "distribution_starts": 10, "distribution_period": 7}

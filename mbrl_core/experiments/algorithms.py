@@ -9,13 +9,21 @@ import torch
 
 from mbrl_core.cartpole import CARTPOLE
 from mbrl_core.errors import BookError
-from mbrl_core.experiments import model_errors, policy_learning, presets, value_estimates
+from mbrl_core.experiments import (
+    model_errors,
+    model_recipes,
+    policy_learning,
+    presets,
+    value_estimates,
+)
 from mbrl_core.experiments.offline import ModelSettings
 from mbrl_core.experiments.online import Training
 from mbrl_core.experiments.presets import Changes
 from mbrl_core.experiments.progress import Arrays, Progress
 from mbrl_core.experiments.seeding import generator_for
+from mbrl_core.learners.dhmbpo import Dhmbpo, DhmbpoSettings
 from mbrl_core.learners.mbpo import Mbpo, MbpoSettings
+from mbrl_core.learners.model_based import ModelBasedSettings
 from mbrl_core.learners.online import OnlineLearner, OnlineSettings
 from mbrl_core.learners.sac import Sac, SacSettings
 from mbrl_core.learners.slbo import Slbo, SlboSettings
@@ -25,6 +33,7 @@ from mbrl_core.settings import Settings
 from mbrl_core.tasks import Task, load_task
 
 Learner = Callable[[Task, Any, torch.Generator], OnlineLearner]
+Presets = Callable[[str], Mapping[str, Changes]]
 
 
 @dataclass(frozen=True)
@@ -32,7 +41,7 @@ class Algorithm:
     revision: int
     """Raised when its results change by more than rounding. Older runs are then stale."""
     settings: type[Settings]
-    presets: Callable[[str], Mapping[str, Changes]]
+    presets: Presets
     """The presets for a task. Refuses a task that the algorithm cannot run."""
     run: Callable[[str, Any, int, Progress], Arrays]
     """Runs (task, settings, seed), logs its metrics, and returns the arrays to store."""
@@ -51,20 +60,22 @@ def _train(
     return {name: value.numpy() for name, value in prefixed("actor", agent.actor.state()).items()}
 
 
+def _checked(presets_for: Presets, task: str) -> Mapping[str, Changes]:
+    load_task(task)
+    return presets_for(task)
+
+
 def _online(
     revision: int,
     learner: Learner,
     settings: type[Settings],
-    presets_for: Callable[[str], Mapping[str, Changes]],
+    presets_for: Presets,
     step_seconds: Callable[[Any], float],
 ) -> Algorithm:
-    def checked(task: str) -> Mapping[str, Changes]:
-        load_task(task)
-        return presets_for(task)
-
     def seconds(s: OnlineSettings) -> float:
         return 5e-4 * s.steps + max(0, s.steps - s.warmup_steps) * step_seconds(s)
 
+    checked = partial(_checked, presets_for)
     return Algorithm(revision, settings, checked, partial(_train, learner), seconds, learner)
 
 
@@ -91,12 +102,20 @@ def _sac_step_seconds(s: SacSettings) -> float:
     return s.updates_per_step * (1.5e-3 / s.actor_period + products * _SECONDS_PER_PRODUCT)
 
 
-def _mbpo_step_seconds(s: MbpoSettings) -> float:
+def _model_step_seconds(s: ModelBasedSettings, imagined_rows: float) -> float:
     # Early stopping makes about ten passes over the data, which on average is half collected.
     fit_steps = s.fit_steps or 5 * s.steps / s.model_batch_size
-    rows = 3 * s.members * s.model_batch_size * fit_steps / s.refit_period
-    rows += s.rollouts_per_step * sum(s.rollout_lengths) / 2
+    rows = 3 * s.members * s.model_batch_size * fit_steps / s.refit_period + imagined_rows
     return _sac_step_seconds(s) + rows * s.model_depth * s.model_width**2 * _SECONDS_PER_PRODUCT
+
+
+def _mbpo_step_seconds(s: MbpoSettings) -> float:
+    return _model_step_seconds(s, s.rollouts_per_step * sum(s.rollout_lengths) / 2)
+
+
+def _dhmbpo_step_seconds(s: DhmbpoSettings) -> float:
+    steps = s.updates_per_step * s.training_horizon
+    return 1e-3 * steps + _model_step_seconds(s, 3 * steps * s.batch_size)
 
 
 def _steve_step_seconds(s: SteveSettings) -> float:
@@ -121,7 +140,11 @@ ALGORITHMS: dict[str, Algorithm] = {
         1, model_errors.rollout_errors, model_errors.RolloutSettings, {"starts": 100}, lambda s: 3
     ),
     "mbro": _cartpole(
-        1, value_estimates.run_mbro, value_estimates.MbroSettings, {"horizon": 500}, lambda s: 3
+        2,
+        value_estimates.run_mbro,
+        value_estimates.MbroSettings,
+        {"members": 5},
+        lambda s: 1 + 2 * s.members,
     ),
     "fqe": _cartpole(
         2,
@@ -138,14 +161,22 @@ ALGORITHMS: dict[str, Algorithm] = {
         lambda s: 0.13 * s.iterations,
     ),
     "bsf-nfq": _cartpole(
-        1,
+        2,
         policy_learning.run_bsf_nfq,
         policy_learning.BsfNfqSettings,
-        {"iterations": 25, "horizon": 500},
-        lambda s: (0.4 + 8e-4 * s.horizon) * s.iterations,
+        {"iterations": 40, "horizon": 200, "both_actions": True},
+        lambda s: (0.6 + (0 if s.both_actions else 8e-4) * s.horizon) * s.iterations,
     ),
     "sac": _online(2, Sac, SacSettings, presets.sac, _sac_step_seconds),
     "mbpo": _online(3, Mbpo, MbpoSettings, presets.mbpo, _mbpo_step_seconds),
+    "dhmbpo": _online(1, Dhmbpo, DhmbpoSettings, presets.dhmbpo, _dhmbpo_step_seconds),
+    "model-recipes": Algorithm(
+        1,
+        model_recipes.RecipeSettings,
+        partial(_checked, lambda task: {"paper": {}, "fast": {"members": 4, "model_width": 128}}),
+        model_recipes.compare_recipes,
+        lambda s: 4e-8 * s.transitions * s.fits * s.members * s.model_width**2,
+    ),
     "mve": _online(1, Steve, SteveSettings, presets.mve, _steve_step_seconds),
     "steve": _online(1, Steve, SteveSettings, presets.steve, _steve_step_seconds),
     "slbo": _online(2, Slbo, SlboSettings, presets.slbo, _slbo_step_seconds),

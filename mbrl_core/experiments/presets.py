@@ -33,18 +33,12 @@ _FAST_SAC: Changes = {
     "standardise_states": True,
 }
 
-_FAST_MBPO: Changes = _FAST_SAC | {
-    "updates_per_step": 4,
-    "learning_rate": 6e-4,
-    # A falling step size and a longer view make the hopper relapse less into sprint and fall.
-    "anneal_steps": 90_000,
-    "discount": 0.992,
-    "target_rate": 0.03,
+FAST_MODEL: Changes = {
     "members": 4,
     "elites": None,
     "model_width": 128,
-    "model_depth": 3,
-    "model_learning_rate": 3e-3,
+    "model_depth": 4,
+    "model_learning_rate": 2e-3,
     "model_decay": 0.1,
     "standardise_targets": True,
     "beta": 0.5,
@@ -54,11 +48,45 @@ _FAST_MBPO: Changes = _FAST_SAC | {
     "first_fit_steps": 2000,
     "recent_share": 0.125,
     "anneal_fit": True,
+}
+
+_FAST_MBPO: Changes = {
+    **_FAST_SAC,
+    **FAST_MODEL,
+    "updates_per_step": 4,
+    "learning_rate": 6e-4,
+    # A falling step size and a longer view make the hopper relapse less into sprint and fall.
+    "anneal_steps": 90_000,
+    "discount": 0.992,
+    "target_rate": 0.03,
+    "model_depth": 3,
+    "model_learning_rate": 3e-3,
     "rollouts_per_step": 60,
     "retained_refits": 4,
     "rollout_lengths": (3, 10),
     "ramp_epochs": (5, 40),
 }
+
+DIFFERENCES: dict[str, Changes] = {
+    "variance in the loss": {"loss_gets_variance": True},
+    "tenfold step size": {"model_learning_rate": 1e-2},
+    "raw inputs": {"standardise_inputs": False},
+    "one pass in a fit": {"max_passes": 1},
+    "no holdout": {"holdout": False},
+    "no weight decay": {"model_decay": 0},
+    "no bootstrap": {"bootstrap": False},
+    "last weights kept": {"restore_best": False},
+    "frozen variance bounds": {"learn_variance_bounds": False},
+    "torch's first weights": {"model_initialisation": "uniform"},
+}
+"""What the replication's PyTorch model does differently from the authors' model."""
+
+REPLICATION_MODEL: Changes = {
+    **{"elites": 3, "standardise_targets": False, "beta": 0, "early_stopping": True},
+    **{"fit_steps": None, "first_fit_steps": 0, "recent_share": 0, "anneal_fit": False},
+    **{name: value for changes in DIFFERENCES.values() for name, value in changes.items()},
+}
+"""Gives MBPO's ``fast`` preset the replication's recipe for its model, at the preset's size."""
 
 
 def _for_task(task: str, *tables: dict[str, Changes]) -> Changes:
@@ -77,6 +105,46 @@ def sac(task: str) -> dict[str, Changes]:
 def mbpo(task: str) -> dict[str, Changes]:
     paper = _for_task(task, _BUDGETS, _SHORT_WARMUP, _AUTHORS_MBPO)
     return {"paper": paper, "fast": paper | _FAST_MBPO}
+
+
+_DHMBPO: Changes = {
+    "depth": 3,
+    "critics": 5,
+    "critic_activation": "normalised_relu",
+    "discount": 0.995,
+    "initial_temperature": 0.1,
+    "standardise_states": True,
+    "members": 8,
+    "elites": None,
+    "model_width": 256,
+    "model_depth": 3,
+    "model_batch_size": 2048,
+    "standardise_targets": True,
+    "refit_period": 1000,
+}
+
+_FAST_DHMBPO: Changes = FAST_MODEL | {
+    "warmup_steps": 2000,
+    "first_updates": 1000,
+    "width": 128,
+    "depth": 2,
+    "critics": 2,
+    "learning_rate": 5e-4,
+    "model_depth": 3,
+    "model_batch_size": 256,
+    "refit_period": 250,
+    "distribution_starts": 512,
+    "distribution_period": 50,
+}
+
+
+def dhmbpo(task: str) -> dict[str, Changes]:
+    paper = _for_task(task, _BUDGETS) | _DHMBPO
+    fast = paper | _FAST_DHMBPO
+    return {
+        "paper": paper | _for_task(task, _SHORT_WARMUP),
+        "fast": fast | _for_task(task, _SHORT_WARMUP),
+    }
 
 
 _FAST_STEVE: Changes = {

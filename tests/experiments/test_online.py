@@ -72,18 +72,21 @@ def outcome(experiment, progress):
             {"precision": "bfloat16", "buffer_size": 110, "width": 32},
         ),
         ("sac", "InvertedPendulum-v5", "fast", {"steps": 150, "warmup_steps": 100, "width": 8}),
+        ("dhmbpo", "Hopper-v4", "fast", {}),
+        ("dhmbpo", "PointMass-v0", "paper", {}),
         ("steve", "Hopper-v4", "fast", TINY_STEVE),
         ("mve", "PointMass-v0", "paper", TINY_STEVE),
         ("slbo", "Hopper-v4", "paper", TINY_SLBO),
         ("slbo", "PointMass-v0", "fast", TINY_SLBO),
         ("fqe", "CartPole-v1", "paper", {"iterations": 6, "transitions": 500}),
         ("nfq", "CartPole-v1", "paper", {"iterations": 6, "transitions": 500, "episode_steps": 50}),
+        ("bsf-nfq", "CartPole-v1", "fast", {"iterations": 6, "states": 200, "episode_steps": 50}),
     ],
 )
 def test_a_resumed_run_equals_an_unbroken_one(
-    algorithm, task, preset, changes, tiny, tmp_path, monkeypatch
+    algorithm, task, preset, changes, tiny, tiny_dhmbpo, tmp_path, monkeypatch
 ):
-    changes = tiny | changes if algorithm == "mbpo" else changes
+    changes = {"mbpo": tiny, "dhmbpo": tiny_dhmbpo}.get(algorithm, {}) | changes
     experiment = Experiment.of(algorithm, task, preset, **changes)
     unbroken, shown = outcome(experiment, Progress()), []
     deaths = [60, 113, 126, 150] if experiment.steps else [3, 6]
