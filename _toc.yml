@@ -11,6 +11,7 @@ parts:
     chapters:
       - file: notebooks/05_mbpo
       - file: notebooks/06_baselines
+      - file: notebooks/07_ablations
   - caption: Manual
     chapters:
       - file: book/running

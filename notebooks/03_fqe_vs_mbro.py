@@ -22,6 +22,7 @@ discount: float = 0.99  # the discount factor
 horizon: int = 1000  # steps in a model rollout
 iterations: int = 1000  # FQE's iterations; the other two policies get half as many
 transitions: int = 20000  # rows in the data set
+members: int = 5  # models in the ensemble of the last section
 recompute: bool = False  # ignore the stored runs
 
 # %% mystnb={"code_prompt_hide": "Hide the set-up", "code_prompt_show": "Show the set-up"} tags=["hide-input"]
@@ -30,6 +31,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from mbrl_core.errors import BookError
 from mbrl_core.experiments.experiment import Experiment
 from mbrl_core.experiments.offline import data_set, named_policy, world_model
 from mbrl_core.experiments.statistics import Estimate
@@ -41,15 +43,19 @@ from mbrl_core.publishing.figures import COLOURS, plot_seeds, show
 from mbrl_core.rollouts import informed, rollout_value
 
 
-def evaluation(method, name, **changes):
+def evaluation(method, name, preset="paper", **changes):
     shared = {"policy": name, "discount": discount, "transitions": transitions}
-    return Experiment.of(method, "CartPole-v1", "paper", **shared, **changes)
+    return Experiment.of(method, "CartPole-v1", preset, **shared, **changes)
 
 
 lengths = dict.fromkeys(["linear", "learned", "weak"], (iterations + 1) // 2) | {policy: iterations}
 mbro_experiments = {name: evaluation("mbro", name, horizon=horizon) for name in lengths}
 fqe_experiments = {name: evaluation("fqe", name, iterations=n) for name, n in lengths.items()}
-chapter = Chapter([*mbro_experiments.values(), *fqe_experiments.values()], seeds, recompute)
+if members < 2:
+    raise BookError("An ensemble needs 2 members or more.")
+ensemble_experiment = evaluation("mbro", policy, "fast", horizon=horizon, members=members)
+experiments = [*mbro_experiments.values(), *fqe_experiments.values(), ensemble_experiment]
+chapter = Chapter(experiments, seeds, recompute)
 mbro = {name: chapter.runs(experiment) for name, experiment in mbro_experiments.items()}
 fqe = {name: chapter.runs(experiment) for name, experiment in fqe_experiments.items()}
 
@@ -274,6 +280,65 @@ show_claims(
 # 4. FQE's values are clipped to the possible range. The paper mentions no clip.
 # 5. The true return runs for at least 1,000 steps, however short `horizon` is.
 #
+# ## Beyond the paper: an ensemble, with an interval
+#
+# One model gives one number, and no hint of how wrong it is. So fit several to the same log, each
+# from other first weights and another split of the rows, and roll the policy out in each. Their
+# mean is a better value. Their spread $s$ gives an interval, if the true system is no further from
+# them than one more model would be:
+#
+# $$
+# \bar V \;\pm\; t_{0.975,\,B-1}\; s\, \sqrt{1 + 1/B}, \qquad B \text{ models}.
+# $$ (eq-interval)
+#
+# ```{literalinclude} ../mbrl_core/evaluation/intervals.py
+# :pyobject: prediction_interval
+# ```
+#
+# This is `mbro --preset fast`. The data, the policy and the starts are those of Table 1.
+
+# %% tags=["hide-input"]
+ensembles = chapter.runs(ensemble_experiment)
+
+
+def of_ensembles(metric):
+    return np.array([run.final(metric) for run in ensembles])
+
+
+# %% mystnb={"figure": {"caption": "Left: each seed's error with one model and with the ensemble, whose first member is that model. Right: the ensemble's interval for the policy's mean value, which should hold 0.", "name": "fig-ensemble"}, "image": {"alt": "Each seed's error with one model and with the ensemble, and the ensemble's intervals."}} tags=["hide-input"]
+figure, (left, right) = plt.subplots(1, 2, figsize=(7.5, 3), width_ratios=[2, 3])
+pairs = [scores("MBRO", "rmse"), of_ensembles("rmse")]
+left.plot(["one model", f"{members} models"], pairs, "o-", color=COLOURS["MBRO"], alpha=0.6)
+left.set(ylabel="RMSE of the value", ylim=(0, None), xlim=(-0.3, 1.3))
+
+low, high = (of_ensembles(end) - of_ensembles("true_mean") for end in ("mean_low", "mean_high"))
+names = [str(seed) for seed in chapter.seeds]
+right.errorbar(names, (low + high) / 2, (high - low) / 2, fmt="o", color=COLOURS["MBRO"])
+right.axhline(0, color="black", linewidth=0.7)
+right.set(xlabel="seed", ylabel="estimated − true mean value")
+plt.show()
+
+# %% tags=["remove-cell"]
+glue_text(
+    ensemble_rmse=f"{Estimate.of(of_ensembles('rmse')):.2f}",
+    single_rmse=f"{Estimate.of(scores('MBRO', 'rmse')):.2f}",
+    means_covered=f"{int(((low <= 0) & (high >= 0)).sum())} of {len(low)}",
+    states_covered=f"{Estimate.of(100 * of_ensembles('coverage')):.0f}",
+    worst_covered=f"{100 * of_ensembles('coverage').min():.0f}",
+)
+
+# %% [markdown]
+# The error goes from {glue:text}`single_rmse` to {glue:text}`ensemble_rmse`. The interval for the
+# policy's mean value holds the truth in {glue:text}`means_covered` seeds. The intervals for single
+# start states hold it {glue:text}`states_covered`% of the time, and {glue:text}`worst_covered`% in
+# the worst seed, where 95% is promised. The members share their log and their layout, so some of
+# their mistakes are shared too, and no spread can show those.
+
+# %% tags=["hide-input"]
+statement = "An ensemble halves the paper's error (RMSE)"
+show_claims({"ensemble": Claim(statement, "3.9", of_ensembles("rmse"), ".2f", at_most=1.95)})
+
+# %% [markdown]
 # ## Exercises
 #
 # 1. How long must the rollout be? Predict the error of a 200-step rollout from $\gamma^{200}$, then

@@ -22,6 +22,7 @@ bsf_iterations: int = 100  # iterations of BSF-NFQ
 horizon: int = 1000  # steps in BSF-NFQ's rollouts
 episodes: int = 1000  # episodes that judge each iteration
 episode_steps: int = 5000  # steps that an episode must survive
+changes: dict = {}  # settings of our own variant, in the last section
 recompute: bool = False  # ignore the stored runs
 
 # %% mystnb={"code_prompt_hide": "Hide the set-up", "code_prompt_show": "Show the set-up"} tags=["hide-input"]
@@ -33,12 +34,16 @@ import torch
 from mbrl_core.cartpole import CartPoleSimulator
 from mbrl_core.experiments.experiment import Experiment
 from mbrl_core.experiments.offline import data_set, world_model
-from mbrl_core.experiments.policy_learning import judge
+from mbrl_core.experiments.policy_learning import AUDITIONS, judge
 from mbrl_core.experiments.statistics import Estimate
 from mbrl_core.learners.fitted_q import FittedQ, bsf_nfq_target
 from mbrl_core.publishing.chapter import Chapter, glue_text, table
 from mbrl_core.publishing.claims import Claim, show_claims
-from mbrl_core.publishing.figures import COLOURS, show
+from mbrl_core.publishing.figures import COLOURS, plot_seeds, show
+from mbrl_core.values import parse_value
+
+# `papermill -p` passes a mapping as text.
+changes = parse_value(changes) if isinstance(changes, str) else changes
 
 judging = {"episodes": episodes, "episode_steps": episode_steps}
 experiments = {
@@ -47,7 +52,8 @@ experiments = {
         "bsf-nfq", "CartPole-v1", "paper", iterations=bsf_iterations, horizon=horizon, **judging
     ),
 }
-chapter = Chapter(list(experiments.values()), seeds, recompute)
+our_experiment = Experiment.of("bsf-nfq", "CartPole-v1", "fast", **judging | changes)
+chapter = Chapter([*experiments.values(), our_experiment], seeds, recompute)
 runs = {method: chapter.runs(experiment) for method, experiment in experiments.items()}
 
 
@@ -205,6 +211,114 @@ show_claims(
 #    without limit, and NFQ would be too easy to beat.
 # 4. Within a seed, every iteration is judged from the same start states.
 #
+# ## Beyond the paper: fit the difference
+#
+# The policy depends only on which action is better, and most of a Q-network's effort goes on the
+# value that both actions share. With a model we can skip that. Roll out *both* actions from the same
+# state, and subtract:
+#
+# $$
+# A_i(s) = \tilde Q^{\pi_i}_\text{MB}(s, +1) - \tilde Q^{\pi_i}_\text{MB}(s, -1).
+# $$ (eq-advantage)
+#
+# ```{literalinclude} ../mbrl_core/learners/rollout_advantages.py
+# :pyobject: advantages
+# ```
+#
+# The network then learns a preference $P$, and pushes right where it is positive:
+#
+# $$
+# P_{i+1}(s) \leftarrow \operatorname{sign}(A_i)\, \lvert A_i \rvert^{1/2} + 0.9\, P_i(s).
+# $$ (eq-preference)
+#
+# ```{literalinclude} ../mbrl_core/learners/rollout_advantages.py
+# :pyobject: fit_advantages
+# ```
+#
+# Three details make it work.
+#
+# - **The square root.** On a cliff's edge the wrong push costs nearly 100, and near the centre almost
+#   nothing. Least squares would see only the cliff, yet the centre decides whether the cart drifts.
+# - **The memory.** $A_i$ says what to do *once*, before the old policy takes over. A policy that does
+#   it every time overcorrects. Adding the last preference makes each iteration a small step.
+# - **The states.** Half come from the policy's own rollouts, which go where a random log seldom does.
+#
+# This is `bsf-nfq --preset fast`. As before, every new network is judged, and no best one is kept.
+
+# %% tags=["hide-input"]
+runs["our variant"] = chapter.runs(our_experiment)
+
+# %% mystnb={"figure": {"caption": "Our variant stays good once it is good. Left: thin lines are seeds, and thick lines their mean. Right: the share of the seeds whose policy is perfect at each iteration.", "name": "fig-advantages"}, "image": {"alt": "Our variant stays good once it is good."}} tags=["hide-input"]
+figure, (left, right) = plt.subplots(1, 2, figsize=(7.5, 3.2))
+shown = our_experiment.settings.iterations
+for method in ("BSF-NFQ", "our variant"):
+    returns = [run.series("discounted_return").loc[:shown] for run in runs[method]]
+    plot_seeds(left, returns, COLOURS[method], method)
+    perfect = pd.concat([run.series("perfect").loc[:shown] for run in runs[method]], axis=1)
+    right.plot(100 * perfect.mean(axis=1), color=COLOURS[method], linewidth=2)
+left.set(xlabel="iteration", ylabel="discounted return", ylim=(0, 105))
+right.set(xlabel="iteration", ylabel="seeds with a perfect policy (%)", ylim=(-5, 105))
+figure.legend(loc="outside lower center", ncols=2)
+plt.show()
+
+# %% [markdown]
+# ## Beyond the paper: which policy would you ship?
+#
+# A share of perfect iterations is no use to an engineer who cannot tell *which* are perfect. But the
+# model can hold the same test as the simulator. Play each policy in it for the test's full length,
+# and take the one with the highest *undiscounted* return, which a late fall or a slow drift lowers.
+#
+# ```{literalinclude} ../mbrl_core/experiments/policy_learning.py
+# :pyobject: audition
+# ```
+#
+# The choice uses only the log. The table says how the chosen policy then does in Gymnasium, beside
+# the obvious choice of the last one.
+
+
+# %% tags=["hide-input"]
+def finals(method, metric):
+    return np.array([run.final(metric) for run in runs[method]])
+
+
+def count(method, metric):
+    return f"{finals(method, metric).sum():.0f} of {len(chapter.seeds)} seeds"
+
+
+columns = {
+    method: {
+        "perfect (% of iterations)": f"{Estimate.of(100 * by_seed(method, 'perfect')):.1f}",
+        "the last policy is perfect": count(method, "perfect"),
+        "the model's choice is perfect": count(method, "selected_perfect"),
+        "CPU seconds, with the judging": f"{finals(method, 'cpu_seconds').mean():.0f}",
+    }
+    for method in ("BSF-NFQ", "our variant")
+}
+table(pd.DataFrame(columns))
+
+# %% tags=["remove-cell"]
+chosen = [run.series("survival")[int(run.final("selected"))] for run in runs["BSF-NFQ"]]
+glue_text(worst_choice=f"{min(chosen):.1%}", auditions=f"{AUDITIONS}")
+
+# %% [markdown]
+# The choice is no guarantee. The model plays {glue:text}`auditions` episodes and is slightly wrong,
+# so it can miss a rare fall. The worst of its choices among BSF-NFQ's policies survives
+# {glue:text}`worst_choice` of the test's episodes.
+
+# %% tags=["hide-input"]
+show_claims(
+    {
+        "double": Claim(
+            "Fitting the difference doubles the paper's share (% perfect)",
+            "23.3",
+            100 * by_seed("our variant", "perfect"),
+            ".1f",
+            at_least=47,
+        ),
+    }
+)
+
+# %% [markdown]
 # ## Exercises
 #
 # 1. How much of the rollout does BSF-NFQ need? Try one that is far shorter than the task.
@@ -217,4 +331,10 @@ show_claims(
 #
 #    ```bash
 #    mbrl-book run 04 -p episode_steps 500 -p nfq_iterations 200 -p bsf_iterations 25 -p seeds 0,1 --out easy-test.html
+#    ```
+#
+# 3. How much does our variant owe to its memory? Then try `advantage_power: 1` or `visited_share: 0`.
+#
+#    ```bash
+#    mbrl-book run 04 -p changes "{memory: 0}" -p seeds 0,1 --out no-memory.html
 #    ```

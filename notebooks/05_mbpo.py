@@ -206,7 +206,8 @@ glue_text(smallest_loss=f"{min(loss.min() for loss in losses.values()):,.0f}")
 # actor's entropy is below a target, and falls when it is above.
 #
 # ```{literalinclude} ../mbrl_core/learners/sac.py
-# :pyobject: Sac.update_actor
+# :start-at: def update_actor
+# :end-before: def diagnostics
 # :dedent: 4
 # ```
 #

@@ -175,7 +175,7 @@ ALGORITHMS: dict[str, Algorithm] = {
         model_recipes.RecipeSettings,
         partial(_checked, lambda task: {"paper": {}, "fast": {"members": 4, "model_width": 128}}),
         model_recipes.compare_recipes,
-        lambda s: 4e-8 * s.transitions * s.fits * s.members * s.model_width**2,
+        lambda s: 8e-8 * s.transitions * s.fits * s.members * s.model_width**2,
     ),
     "mve": _online(1, Steve, SteveSettings, presets.mve, _steve_step_seconds),
     "steve": _online(1, Steve, SteveSettings, presets.steve, _steve_step_seconds),

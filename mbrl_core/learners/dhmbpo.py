@@ -18,8 +18,9 @@ from mbrl_core.models.scaling import Scaler
 from mbrl_core.rollouts import Confined, informed, rollout
 from mbrl_core.tasks import Task
 
-RANGE_RATE = 3e-4
-DEVIATIONS = 20
+KEPT_BATCHES = 5  # of long rollouts
+DEVIATIONS = 20  # how far from the data's mean an imagined state may stray
+RANGE_RATE = 3e-4  # how fast the critics' scale follows the rewards
 
 
 class DhmbpoSettings(ModelBasedSettings):
@@ -32,7 +33,7 @@ class DhmbpoSettings(ModelBasedSettings):
     distribution_starts: PositiveInt = 256
     """Long rollouts that are made at once."""
     distribution_period: PositiveInt = 20
-    """Real steps between batches of long rollouts."""
+    """Updates between batches of long rollouts."""
     first_updates: NonNegativeInt = 5000
     """Extra updates at the end of the warm-up."""
 
@@ -47,25 +48,30 @@ class Dhmbpo(ModelBasedSac):
         super().__init__(task, settings, generator)
         self.extent = Scaler(task.state_size)
         self.world = Confined(self.ensemble, self.extent, DEVIATIONS)
-        rows = 5 * settings.distribution_starts * max(1, settings.distribution_horizon)
+        rows = KEPT_BATCHES * settings.distribution_starts * max(1, settings.distribution_horizon)
         self.visited = ReplayBuffer(rows, task.state_size, task.action_size)
         self.value_range, self.wanted_range = torch.zeros(2), torch.zeros(2)
         for critics in (self.critics, self.target_critics):
             critics.layers[-1].matrix.zero_()
 
     def update(self, real: ReplayBuffer) -> None:
-        settings, first = self.settings, self.steps == 0
-        refitting = self.steps % settings.refit_period == 0
-        if refitting:
+        settings = self.settings
+        if self.steps % settings.refit_period == 0:
             self.refit(real)
-        source = self.visited if settings.distribution_horizon else real
-        for done in range(settings.updates_per_step + first * settings.first_updates):
-            due = (done if first else self.steps) % settings.distribution_period == 0
-            if (due and first) or (done == 0 and (due or refitting)):
-                self.distribution_rollout(real)
-            self.improve(source.sample(settings.batch_size, self.generator).states)
+        for _ in range(settings.updates_per_step + (0 if self.steps else settings.first_updates)):
+            self.improve(self.draw_starts(real))
+
+    def draw_starts(self, real: ReplayBuffer) -> Tensor:
+        """A batch of states from the latest long rollouts, which are renewed when due."""
+        settings = self.settings
+        if settings.distribution_horizon == 0:
+            return real.sample(settings.batch_size, self.generator).states
+        if not self.visited or self.actor_optimiser.steps % settings.distribution_period == 0:
+            self.distribution_rollout(real)
+        return self.visited.sample(settings.batch_size, self.generator).states
 
     def refit(self, real: ReplayBuffer) -> None:
+        """Also drop the old model's states, and measure the range of states and of values."""
         super().refit(real)
         self.visited.clear()
         data = real.newest()

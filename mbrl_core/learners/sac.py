@@ -1,10 +1,10 @@
 """Soft actor-critic (Haarnoja et al., 2018), with a learned temperature and no value network."""
 
 import math
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import torch
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import PositiveFloat, PositiveInt, model_validator
 from torch import Tensor
 
 from mbrl_core.data.buffers import ReplayBuffer
@@ -58,6 +58,13 @@ class SacSettings(OnlineSettings):
     """Standardise states for the actor and the critics, with statistics renewed every 250 steps."""
     precision: Precision = "auto"
     """Number format between hidden layers: bfloat16 where the processor has it, or float32."""
+
+    @model_validator(mode="after")
+    def _check_the_schedules(self) -> Self:
+        ends = self.annealed_discount, self.annealed_entropy
+        if self.anneal_steps is None and ends != (None, None):
+            raise ValueError("annealed_discount and annealed_entropy need anneal_steps")
+        return self
 
 
 class Sac(OnlineLearner):
@@ -139,13 +146,13 @@ class Sac(OnlineLearner):
         self.target_critics.follow(self.critics, 1 - kept)
 
     def update_actor(self, states: Tensor) -> None:
-        """One gradient step for the actor and the temperature."""
         states = self.actor.scaler(states)
         actions, log_densities = self.actor.sample(states, learn=True)
         mean_q = q_values(self.critics, states, actions).min(0).values.mean()
         self.climb(mean_q, log_densities.mean())
 
     def climb(self, mean_q: Tensor, mean_log_density: Tensor) -> None:
+        """Move the actor up a batch's value and entropy, and the temperature after it."""
         (self.temperature * mean_log_density - mean_q).backward()
         self.actor_optimiser.step()
         self.mean_q, self.entropy = mean_q.item(), -mean_log_density.item()

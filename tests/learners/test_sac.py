@@ -4,6 +4,7 @@ from torch.distributions import Normal, TanhTransform, TransformedDistribution
 
 from mbrl_core.data.buffers import ReplayBuffer
 from mbrl_core.data.transitions import Transitions
+from mbrl_core.errors import BookError
 from mbrl_core.experiments.experiment import Experiment
 from mbrl_core.experiments.runner import get_runs
 from mbrl_core.learners.sac import Sac, SacSettings, q_values
@@ -103,6 +104,27 @@ def test_the_step_size_falls_and_then_stays(step, share, generator):
     learner.learn(real)
     for new, old in zip(parts, before, strict=True):  # Adam's first step is as long as its rate
         assert (new - old).abs().max().item() == pytest.approx(3e-4 * share, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("step", "discount", "entropy"), [(0, 0.9, -2), (25, 0.8, -1), (900, 0.5, 2)]
+)
+def test_the_discount_and_the_entropy_follow_their_schedules(step, discount, entropy, generator):
+    changes = {"discount": 0.9, "annealed_discount": 0.5, "annealed_entropy": 2}
+    learner = Sac(TASK, SMALL.replace(anneal_steps=100, **changes), generator)
+    real, batch = ReplayBuffer(32, 3, 2), random_batch(generator)
+    real.add(batch)
+    learner.steps = step
+    learner.learn(real)
+    assert learner.target_entropy == pytest.approx(entropy)
+    learner.target_critics.layers[-1].bias.fill_(1e5)
+    next_values = (learner.critic_targets(batch) - batch.rewards)[~batch.terminated]
+    assert float(next_values.mean()) == pytest.approx(discount * 1e5, rel=1e-3)
+
+
+def test_a_schedule_without_a_length_is_refused():
+    with pytest.raises(BookError, match="need anneal_steps"):
+        SMALL.replace(annealed_discount=0.5)
 
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
