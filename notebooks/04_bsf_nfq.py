@@ -243,7 +243,8 @@ show_claims(
 #   it every time overcorrects. Adding the last preference makes each iteration a small step.
 # - **The states.** Half come from the policy's own rollouts, which go where a random log seldom does.
 #
-# This is `bsf-nfq --preset fast`. As before, every new network is judged, and no best one is kept.
+# This is `bsf-nfq --preset fast`: 40 iterations, each with 3,000 states and rollouts of 200 steps.
+# As before, every new network is judged, and no best one is kept.
 
 # %% tags=["hide-input"]
 runs["our variant"] = chapter.runs(our_experiment)

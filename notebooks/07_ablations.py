@@ -9,7 +9,7 @@
 # %% [markdown]
 # # Which details matter?
 #
-# **The same ensemble worked in TensorFlow and failed in PyTorch. Was the library to blame?**
+# **An ensemble worked in TensorFlow, and its copy in PyTorch failed. Was the library to blame?**
 #
 # {cite:t}`liu2020` ran MBPO with the authors' model and with one that they wrote themselves. Theirs
 # did far worse, and on Walker2d it learned almost nothing. They put that down to the library. But
@@ -63,6 +63,7 @@ for axes, (metric, scale) in zip(panels, {"error": 1, "coverage": 100}.items(), 
         axes.scatter(values, rows, s=16, color=COLOURS[recipe], alpha=0.7, label=label)
 panels[0].set(xlabel="unexplained share of the variance", xscale="log")
 panels[0].set_yticks(range(len(DIFFERENCES)), DIFFERENCES)
+panels[0].xaxis.set_major_locator(plt.LogLocator(subs=(1, 2, 5)))
 panels[0].xaxis.set_major_formatter("{x:g}")
 panels[0].xaxis.set_minor_formatter("")
 panels[0].invert_yaxis()
@@ -81,13 +82,13 @@ plt.show()
 # ```
 #
 # The first looks like a slip. The loss {eq}`eq-gaussian-loss` expects the log-variance $\ell$, and is
-# handed the variance $v = e^\ell$. For an error $e$, each term then becomes
+# handed the variance $v = e^\ell$. For an error $\delta$, each term then becomes
 #
 # $$
-# e^2 \exp(-v) + v.
+# \delta^2 e^{-v} + v.
 # $$ (eq-slip)
 #
-# Whenever $\lvert e \rvert < 1$, that is lowest at the smallest possible $v$. For such outputs the
+# Whenever $\lvert \delta \rvert < 1$, that is lowest at the smallest possible $v$. For such outputs the
 # model heads for no noise at all, and its loss turns into a plain squared error. Nothing crashes.
 
 # %%
@@ -96,7 +97,7 @@ for error in (0.03, 0.3):
     losses = {"right": log_variances, "slipped": log_variances.exp()}
     for name, given in losses.items():
         best = log_variances[(error**2 * torch.exp(-given) + given).argmin()]
-        print(f"errors of {error}, {name} loss: the model learns a noise of {(best / 2).exp():.2f}")
+        print(f"errors of {error}, {name} loss: noise {(best / 2).exp():.2f}")
 
 # %% [markdown]
 # ## Measuring a model without running MBPO
@@ -119,7 +120,7 @@ for error in (0.03, 0.3):
 # Each ± is a 95% t interval over the seeds.
 
 # %% tags=["hide-input"]
-names = {"authors": "the authors'", "replication": "the replication's", "fast": "ours"}
+names = {"authors": "the authors'", "replication": "the replication's", "fast": "our"}
 columns = {
     "unexplained variance": [f"{Estimate.of(scores('error', name)):.3f}" for name in names],
     "in the 90% interval (%)": [f"{Estimate.of(100 * scores('coverage', n)):.0f}" for n in names],
@@ -139,16 +140,16 @@ glue_text(
 
 # %% [markdown]
 # So the recipe alone can ruin the model, with no change of library. An unexplained share above 1 is
-# worse than always predicting the mean. "Ours" is the recipe that the `fast` presets start from:
+# worse than always predicting the mean. Our recipe is the one that the `fast` presets start from:
 # standardised targets, $\beta = 0.5$ and a fixed number of steps in a fit.
 #
 # Two differences stand out in {numref}`fig-recipes`. Added to the authors' recipe,
-# {glue:text}`worst`, and {glue:text}`second`. The other eight multiply it by {glue:text}`others`,
-# which three seeds cannot tell from no effect.
+# {glue:text}`worst`, and {glue:text}`second`. The second harms every seed, but by such unequal
+# amounts that its interval holds 1. The other eight multiply the error by {glue:text}`others`.
 #
-# The harm does not come apart again so easily. The best single repair of the replication's recipe
-# still leaves an error of {glue:text}`best_repair`. Whoever tried one fix at a time would see little
-# gain from any, and might well end up blaming the library.
+# The harm is not undone so easily. Mending the loss restores most of the calibration, but the best
+# single repair of the replication's recipe still leaves an error of {glue:text}`best_repair`.
+# Whoever tried one fix at a time would see little gain, and might well end up blaming the library.
 #
 # ## A return that is too good
 #
@@ -184,7 +185,7 @@ if counted_steps == [0, 250, 500, 750]:
 
 # %% [markdown]
 # One policy earns anything up to twice its true return, depending on where training happened to
-# stand. A policy that falls early is not affected, so the curve would look normal until the robot
+# stand. A policy that falls early is hardly affected, so the curve would look normal until the robot
 # learns to stay up. This probably explains the spikes, and the replication's lead over the authors
 # on Hopper. It is an inference from the code, since no logs of those runs are published.
 #
@@ -198,6 +199,7 @@ if counted_steps == [0, 250, 500, 750]:
 # %% tags=["hide-input"]
 worse = scores("error", "replication") / scores("error", "authors")
 overconfident = 100 * (scores("coverage", "authors") - scores("coverage", "replication"))
+glue_text(least_ratio=f"{worse.min():.1f}")
 show_claims(
     {
         "recipe": Claim(
@@ -211,13 +213,16 @@ show_claims(
             "Its interval holds fewer outcomes (percentage points)",
             "none",
             overconfident,
-            ".0f",
+            ".1f",
             at_least=0,
         ),
     }
 )
 
 # %% [markdown]
+# The ratio is large in every seed, and at least {glue:text}`least_ratio`. But it varies so much that
+# the interval from three seeds reaches below 1.
+#
 # ## Departures from the paper
 #
 # 1. The paper compares the two models by MBPO's return. We compare the models themselves. Its
