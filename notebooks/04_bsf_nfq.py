@@ -235,7 +235,7 @@ show_claims(
 # :pyobject: fit_advantages
 # ```
 #
-# Three details make it work.
+# Three details help.
 #
 # - **The square root.** On a cliff's edge the wrong push costs nearly 100, and near the centre almost
 #   nothing. Least squares would see only the cliff, yet the centre decides whether the cart drifts.
