@@ -80,23 +80,39 @@ def train(
     preset: Preset = "fast",
     seeds: Annotated[str, Option(help="Whole numbers, separated by commas.")] = "0",
     changes: Changes = None,
-    jobs: Annotated[int | None, Option(min=1, help="Seeds at once. [default: cores]")] = None,
+    sweep: Annotated[
+        list[str] | None, Option(metavar="NAME=A,B", help="Run each of these values. Repeatable.")
+    ] = None,
+    jobs: Annotated[int | None, Option(min=1, help="Runs at once. [default: cores]")] = None,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on Dask.")] = None,
     store: StoreFolder = None,
     recompute: Annotated[bool, Option("--recompute", help="Ignore finished runs.")] = False,
 ) -> None:
     """Run or resume seeds of an algorithm, and store them."""
     from mbrl_core.experiments.experiment import Experiment
-    from mbrl_core.experiments.runner import get_runs
-    from mbrl_core.values import parse_list
+    from mbrl_core.experiments.runner import get_sweep
+    from mbrl_core.values import parse_list, parse_sweep
 
-    experiment = Experiment.of(algorithm, task, preset, **_parse_changes(changes))
-    for done in get_runs(
-        experiment, parse_list(seeds), recompute=recompute, store=store, jobs=jobs
-    ):
-        scores = [f"{m} {done.final(m):.4g}" for m in ("return", "rmse") if m in done.metrics]
-        if "perfect" in done.metrics:
-            scores.append(f"perfect in {done.series('perfect').mean():.1%} of iterations")
-        print(f"seed {done.seed}:", ", ".join([*scores, f"{done.cpu_seconds:.0f} CPU seconds"]))
+    fixed, swept = _parse_changes(changes), parse_sweep(sweep or [])
+    for name in fixed.keys() & swept[0].keys():
+        raise BookError(f"The setting '{name}' is both set and swept.")
+    experiments = [Experiment.of(algorithm, task, preset, **fixed | each) for each in swept]
+    try:
+        found = get_sweep(
+            experiments,
+            parse_list(seeds),
+            recompute=recompute,
+            store=store,
+            jobs=jobs,
+            scheduler=scheduler,
+        )
+    except KeyboardInterrupt:
+        print("Interrupted. Repeat the command to go on.", file=sys.stderr)
+        raise
+    for values, runs in zip(swept, found, strict=True):
+        label = "".join(f"{name}={value}, " for name, value in values.items())
+        for done in runs:
+            print(f"{label}seed {done.seed}: {done.summary()}")
 
 
 @app.command()
@@ -186,15 +202,9 @@ def evaluate(
 
 
 def _parse_changes(changes: list[str] | None) -> dict[str, Any]:
-    from mbrl_core.values import parse_value
+    from mbrl_core.values import parse_assignments, parse_value
 
-    parsed = {}
-    for change in changes or []:
-        name, equals, text = change.partition("=")
-        if not equals:
-            raise BookError(f"--set takes NAME=VALUE, not '{change}'.")
-        parsed[name.strip()] = parse_value(text)
-    return parsed
+    return {name: parse_value(text) for name, text in parse_assignments(changes or [], "--set")}
 
 
 def main() -> None:

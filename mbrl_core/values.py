@@ -1,8 +1,12 @@
 """Values as people type them on a command line."""
 
+from collections.abc import Iterable, Iterator
+from itertools import product
 from typing import Any
 
 import yaml
+
+from mbrl_core.errors import BookError
 
 
 def parse_value(text: str) -> Any:
@@ -19,6 +23,28 @@ def parse_list(text: str) -> list[Any]:
     """Like ``parse_value``, but a single value is a list of one."""
     value = parse_value(text)
     return value if isinstance(value, list) else [value]
+
+
+def parse_assignments(texts: Iterable[str], option: str) -> Iterator[tuple[str, str]]:
+    """The two sides of each ``name=value``."""
+    for text in texts:
+        name, equals, value = text.partition("=")
+        if not equals:
+            raise BookError(f"{option} takes NAME=VALUE, not '{text}'.")
+        yield name.strip(), value
+
+
+def parse_sweep(texts: Iterable[str]) -> list[dict[str, Any]]:
+    """Every combination of the values in some ``name=a,b`` or ``name=[a, b]``."""
+    choices: dict[str, list[Any]] = {}
+    for name, text in parse_assignments(texts, "--sweep"):
+        values = parse_list(f"[{text}]")
+        if len(values) == 1 and isinstance(values[0], list):
+            values = values[0]
+        if not values or name in choices:
+            raise BookError(f"--sweep takes '{name}' once, with its values separated by commas.")
+        choices[name] = values
+    return [dict(zip(choices, values, strict=True)) for values in product(*choices.values())]
 
 
 def _mend(value: Any) -> Any:

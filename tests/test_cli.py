@@ -10,7 +10,7 @@ import pytest
 from typer.testing import CliRunner
 
 from mbrl_core.cli import app
-from mbrl_core.values import parse_value
+from mbrl_core.values import parse_sweep, parse_value
 
 COMMAND = str(Path(sys.executable).with_name("mbrl-book"))
 
@@ -38,6 +38,14 @@ def results(*options):
 def test_typed_values(text, value):
     assert parse_value(text) == value
     assert type(parse_value(text)) is type(value)
+
+
+def test_a_sweep_is_every_combination():
+    assert parse_sweep([]) == [{}]
+    assert parse_sweep(["a=1e-3,None"]) == parse_sweep(["a=[0.001, null]"])
+    assert parse_sweep(["a=1,2", "b=[1,1],[3,10]"]) == [
+        {"a": a, "b": b} for a in (1, 2) for b in ([1, 1], [3, 10])
+    ]
 
 
 def test_train_results_and_replay(tmp_path):
@@ -75,6 +83,7 @@ def test_a_published_policy_earns_what_its_run_recorded():
     ("words", "message"),
     [
         ("train mpbo", "nearest is 'mbpo'"),
+        ("train mbro --set horizon=1 --sweep horizon=2,3", "both set and swept"),
         ("run 03 -p horizn 5", "nearest is 'horizon'"),
         ("run 03 -p horizon", "Expected -p NAME VALUE"),
     ],

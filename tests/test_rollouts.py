@@ -68,3 +68,21 @@ def test_a_rollout_is_differentiable():
     policy = informed(lambda states: speed * torch.ones_like(states))
     rollout_value(Line(), policy, torch.tensor([[2.5], [0.0]]), 2, 0.5).sum().backward()
     assert float(speed.grad) == pytest.approx(1 + (1 + 0.5 * 2))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_batch_of_rollouts_equals_each_alone(seed):
+    generator = torch.Generator().manual_seed(seed)
+    rows, horizon = torch.randint(1, 30, (2,), generator=generator).tolist()
+    starts = torch.randint(-3, 3, (rows, 1), generator=generator).float()
+    actions = torch.randint(-1, 3, (horizon, rows, 1), generator=generator).float()
+    outcome = play(Line(), blind(actions), starts, horizon, discount=0.9)
+    for row in range(rows):
+        position, total, alive = float(starts[row]), 0, True
+        for step in range(horizon):
+            position += float(actions[step, row])
+            total += 0.9**step * position
+            if not (alive := position < 3):
+                break
+        assert float(outcome.returns[row]) == pytest.approx(total, abs=1e-4)
+        assert bool(outcome.survived[row]) == alive

@@ -21,6 +21,7 @@ from mbrl_core.learners.rollout_advantages import (
     preferences,
     states_to_fit,
 )
+from mbrl_core.memory import within_memory
 from mbrl_core.models.log_model import Member
 from mbrl_core.models.networks import Mlp
 from mbrl_core.models.regression import Regression, stack
@@ -96,7 +97,7 @@ def learn_policy(
     if type(iterations) is not int or iterations < 1:
         raise BookError(f"'iterations' must be a whole number from 1 up, not {iterations!r}.")
     first_states, generator = start_states(log, starts), generator_for(settings.seed, "q")
-    with one_core():
+    with one_core(), within_memory():
         own = settings.replace(seed=derive_seed(settings.seed, "learning"), rollouts=AUDITIONS)
         assessor = fit_assessor(log, first_states, own, reward, termination)
         worlds, actions = assessor.model.worlds(generator), log.steps.actions.unique(dim=0)

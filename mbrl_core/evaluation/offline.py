@@ -16,6 +16,7 @@ from mbrl_core.evaluation.functions import ArrayFunction, checked
 from mbrl_core.evaluation.report import PolicyValue, Report
 from mbrl_core.evaluation.second_opinion import fqe_value
 from mbrl_core.learners.fitted_q import Controller
+from mbrl_core.memory import within_memory
 from mbrl_core.models.log_model import LogModel, LogModelSettings
 from mbrl_core.seeding import generator_for
 
@@ -57,7 +58,7 @@ def evaluate(
     }
     for controller in controllers.values():  # a faulty one fails before the long fit
         controller(log.steps.states[: len(log.state_names) + len(log.action_names) + 1])
-    with one_core():
+    with one_core(), within_memory():
         assessor = fit_assessor(log, first_states, settings, reward, termination)
         values = [judge(assessor, *named, settings.seed) for named in controllers.items()]
     notes = [*log.notes]

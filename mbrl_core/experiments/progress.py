@@ -36,11 +36,12 @@ class Progress:
         self.metrics: Metrics = {}
         self.show = show
         self._checkpoint, self._identity = checkpoint, identity
-        self._cpu_origin, self._saved_at = time.process_time(), time.monotonic()
+        # A run computes on one thread, and a Dask worker may hold several runs.
+        self._cpu_origin, self._saved_at = time.thread_time(), time.monotonic()
 
     @property
     def cpu_seconds(self) -> float:
-        return time.process_time() - self._cpu_origin
+        return time.thread_time() - self._cpu_origin
 
     def log(self, step: int, values: Mapping[str, float]) -> None:
         for name, value in {**values, "cpu_seconds": self.cpu_seconds}.items():

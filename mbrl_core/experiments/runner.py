@@ -1,28 +1,22 @@
 """The one way to get a result: load the stored run, or compute it and store it."""
 
-import json
-import math
 import os
-import sys
 from collections.abc import Callable, Sequence
+from concurrent.futures import BrokenExecutor
 from pathlib import Path
 
 import gymnasium
 import joblib
-from filelock import FileLock, Timeout
-from gymnasium.envs.registration import EnvSpec
-from tqdm import tqdm
 
 from mbrl_core import places
-from mbrl_core.cores import one_core
 from mbrl_core.errors import BookError
 from mbrl_core.experiments.algorithms import ALGORITHMS
 from mbrl_core.experiments.experiment import Experiment
-from mbrl_core.experiments.machine import describe_machine
-from mbrl_core.experiments.progress import Progress
+from mbrl_core.experiments.jobs import Job, Outcome, attempt
 from mbrl_core.experiments.runs import Run
 from mbrl_core.experiments.store import Store
-from mbrl_core.models.networks import resolve_precision
+
+Say = Callable[[str], object]
 
 
 def get_runs(
@@ -32,34 +26,68 @@ def get_runs(
     recompute: bool = False,
     store: Path | str | None = None,
     jobs: int | None = None,
-    say: Callable[[str], object] = print,
+    scheduler: str | None = None,
+    say: Say = print,
 ) -> list[Run]:
     """One run for each seed, loaded where it is stored and computed where it is not.
 
     The published runs are tried first, then the reader's own, and new runs join the reader's.
     Given ``store``, that folder alone is read and written. ``jobs`` seeds run at once, by default
     one on each core. An interrupted run resumes from its checkpoint, with ``recompute`` too.
+    Given the address of a Dask ``scheduler``, its workers do the computing.
     """
+    (runs,) = get_sweep(
+        [experiment],
+        seeds,
+        recompute=recompute,
+        store=store,
+        jobs=jobs,
+        scheduler=scheduler,
+        say=say,
+    )
+    return runs
+
+
+def get_sweep(
+    experiments: Sequence[Experiment],
+    seeds: Sequence[int],
+    *,
+    recompute: bool = False,
+    store: Path | str | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    say: Say = print,
+) -> list[list[Run]]:
+    """``get_runs`` for each experiment, with all their missing runs in one queue."""
     check_seeds(seeds)
     stores = readable_stores(store)
-    found = {} if recompute else {seed: find_run(stores, experiment, seed) for seed in seeds}
-    runs = {seed: run for seed, run in found.items() if run is not None}
-    if runs:
-        say(f"Loaded {_count(len(runs), 'stored run')} of {experiment}.")
-    if missing := [seed for seed in seeds if seed not in runs]:
-        jobs = min(jobs or joblib.cpu_count(only_physical_cores=True), len(missing))
-        seconds = ALGORITHMS[experiment.algorithm].seconds(experiment.settings)
-        estimate = _duration(seconds * math.ceil(len(missing) / jobs))
-        say(f"Computing {_count(len(missing), 'run')} of {experiment}: roughly {estimate}.")
+    if len({stores[-1].path(experiment, 0) for experiment in experiments}) < len(experiments):
+        raise BookError("Two of these experiments count as the same run; sweep different values.")
+    if jobs is not None and scheduler is not None:
+        raise BookError("Give jobs or a scheduler, not both: a cluster's size is set on it.")
+    found = [
+        [None if recompute else find_run(stores, experiment, seed) for seed in seeds]
+        for experiment in experiments
+    ]
+    missing = []
+    for experiment, runs in zip(experiments, found, strict=True):
+        if loaded := len(runs) - runs.count(None):
+            say(f"Loaded {_count(loaded, 'stored run')} of {experiment}.")
         spec = gymnasium.registry.get(experiment.task)
-        outcomes = joblib.Parallel(jobs, batch_size=1)(
-            joblib.delayed(_attempt)(experiment, seed, stores[-1], recompute, spec, os.getpid())
-            for seed in missing
-        )
-        if failures := [outcome for outcome in outcomes if isinstance(outcome, str)]:
-            raise BookError(" ".join(failures))
-        runs |= dict(zip(missing, outcomes, strict=True))
-    return [runs[seed] for seed in seeds]
+        missing += [Job(experiment, s, spec) for s, run in zip(seeds, runs, strict=True) if not run]
+
+    outcomes: list[Outcome] = []
+    if missing and scheduler is not None:
+        from mbrl_core.experiments.cluster import attempt_on_cluster  # Dask is optional
+
+        say(f"Computing {_describe(missing)} on {scheduler}.")
+        outcomes = attempt_on_cluster(missing, stores[-1], scheduler, say)
+    elif missing:
+        outcomes = _attempt_here(missing, stores[-1], recompute, jobs, say)
+    if failures := [outcome for outcome in outcomes if isinstance(outcome, str)]:
+        raise BookError(" ".join(failures))
+    computed = (outcome for outcome in outcomes if isinstance(outcome, Run))
+    return [[run or next(computed) for run in runs] for runs in found]
 
 
 def check_seeds(seeds: Sequence[int]) -> None:
@@ -83,62 +111,29 @@ def find_run(stores: Sequence[Store], experiment: Experiment, seed: int) -> Run 
     return next(filter(None, (store.find(experiment, seed) for store in stores)), None)
 
 
-def _attempt(
-    experiment: Experiment,
-    seed: int,
-    store: Store,
-    recompute: bool,
-    spec: EnvSpec | None,
-    parent: int,
-) -> Run | str:
-    """A run, or why it failed. One seed's failure does not stop the others."""
-    if spec is not None:  # a worker process has not seen the tasks that the caller registered
-        gymnasium.registry.setdefault(spec.id, spec)
-    lock = FileLock(store.unfinished(experiment, seed, ".lock"))
+def _attempt_here(
+    jobs: Sequence[Job], store: Store, recompute: bool, at_once: int | None, say: Say
+) -> list[Outcome]:
+    at_once = min(at_once or joblib.cpu_count(only_physical_cores=True), len(jobs))
+    seconds = [ALGORITHMS[each.algorithm].seconds(each.settings) for each, *_ in jobs]
+    estimate = _duration(sum(sorted(seconds, reverse=True)[::at_once]))
+    say(f"Computing {_describe(jobs)}: roughly {estimate}.")
     try:
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            print(f"Waiting for another process that is running seed {seed}.", file=sys.stderr)
-            lock.acquire()
-        finished = None if recompute else store.find(experiment, seed)
-        return finished or _compute(experiment, seed, store, parent)
-    except (BookError, OSError) as error:
-        return f"Seed {seed} of {experiment} failed: {str(error).rstrip('.')}."
-    finally:
-        lock.release()
+        outcomes: list[Outcome] = joblib.Parallel(at_once, batch_size=1)(
+            joblib.delayed(attempt)(job, store, recompute, os.getpid()) for job in jobs
+        )
+    except BrokenExecutor as error:
+        raise BookError(
+            "One of the processes was killed, perhaps for lack of memory. Finished runs and "
+            "checkpoints are kept; try again with fewer jobs."
+        ) from error
+    return outcomes
 
 
-def _compute(experiment: Experiment, seed: int, store: Store, parent: int) -> Run:
-    settings, checkpoint = experiment.settings, store.unfinished(experiment, seed, ".checkpoint")
-    total = experiment.steps or getattr(settings, "iterations", None)
-    pause = 0.5 if sys.stderr.isatty() or "ipykernel" in sys.modules else 30
-    with (
-        tqdm(desc=f"seed {seed}", total=total, mininterval=pause, miniters=1, delay=1) as bar,
-        one_core(),
-    ):
-
-        def show(step: int) -> None:
-            if parent not in (os.getpid(), os.getppid()):
-                os._exit(1)  # the caller was killed, so do not run on and hold the lock
-            bar.update(step - bar.n)
-
-        progress = Progress(checkpoint, json.dumps(experiment.keyed_settings), show)
-        arrays = ALGORITHMS[experiment.algorithm].run(experiment.task, settings, seed, progress)
-    precision = resolve_precision(getattr(settings, "precision", "float32"))
-    run = Run(
-        *(experiment.algorithm, experiment.task, experiment.preset, experiment.variant),
-        seed=seed,
-        revision=experiment.revision,
-        settings=settings.model_dump(mode="json"),
-        machine=describe_machine() | {"precision": precision},
-        cpu_seconds=progress.cpu_seconds,
-        metrics=progress.metrics,
-        arrays=arrays,
-    )
-    run.write(store.path(experiment, seed))
-    checkpoint.unlink(missing_ok=True)
-    return run
+def _describe(jobs: Sequence[Job]) -> str:
+    first = jobs[0].experiment
+    alike = all(job.experiment == first for job in jobs)
+    return f"{_count(len(jobs), 'run')} of {first if alike else 'the sweep'}"
 
 
 def _count(number: int, noun: str) -> str:

@@ -41,6 +41,13 @@ class Run:
         """A metric's last value."""
         return self.metrics[metric][max(self.metrics[metric])]
 
+    def summary(self) -> str:
+        """The main result and the cost, in one line."""
+        scores = [f"{m} {self.final(m):.4g}" for m in ("return", "rmse") if m in self.metrics]
+        if "perfect" in self.metrics:
+            scores.append(f"perfect in {self.series('perfect').mean():.1%} of iterations")
+        return ", ".join([*scores, f"{self.cpu_seconds:.0f} CPU seconds"])
+
     def cut(self, steps: int | None) -> Self | None:
         """This run as it stood after ``steps`` real steps, if it was evaluated there."""
         if steps == self.settings.get("steps"):

@@ -1,4 +1,5 @@
 import dataclasses
+import random
 import shutil
 
 import pytest
@@ -10,7 +11,7 @@ from mbrl_core.experiments.algorithms import ALGORITHMS
 from mbrl_core.experiments.experiment import Experiment
 from mbrl_core.experiments.files import write_atomically
 from mbrl_core.experiments.published import check_published, published_experiments
-from mbrl_core.experiments.runner import get_runs
+from mbrl_core.experiments.runner import get_runs, get_sweep
 from mbrl_core.experiments.runs import Run
 from mbrl_core.experiments.store import Store
 
@@ -165,3 +166,28 @@ def test_a_missing_or_stale_published_run_names_its_command(tmp_path, monkeypatc
     revise(monkeypatch, "mbro", revision=99)
     with pytest.raises(BookError, match=r"train mbro .* --seeds 0,1,2,3,4,5,6,7,8,9 "):
         check_published(tmp_path)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_any_order_of_requests_gets_what_a_fresh_store_would_compute(seed, tmp_path):
+    choose = random.Random(seed).choice
+    for request in range(12):
+        changes = {"steps": choose([20, 30, 40, 60]), "discount": choose([0.5, 0.99])}
+        experiment, wanted = quick(**changes, evaluation_episodes=1), choose([1, 10, 11])
+        served, _ = get(experiment, wanted, recompute=choose([False, False, True]))
+        fresh, _ = get(experiment, wanted, store=tmp_path / str(request))
+        for name in fresh.metrics.keys() - {"cpu_seconds"}:
+            assert served.metrics[name] == fresh.metrics[name]
+
+
+def test_a_sweep_loads_some_runs_and_computes_the_rest_in_order():
+    get(quick(discount=0.5), seed=1)
+    experiments, said = [quick(discount=0.9), quick(discount=0.5)], []
+    found = get_sweep(experiments, [1, 0], jobs=1, say=said.append)
+    assert [[(r.settings["discount"], r.seed) for r in runs] for runs in found] == [
+        [(0.9, 1), (0.9, 0)],
+        [(0.5, 1), (0.5, 0)],
+    ]
+    assert said[1].startswith("Computing 3 runs")
+    with pytest.raises(BookError, match="count as the same run"):
+        get_sweep([quick(precision="float32"), quick(precision="bfloat16")], [0])

@@ -9,7 +9,8 @@ def _drop_stale_kernels() -> None:
     folder = Path(__file__).parent
     edited = max(source.stat().st_mtime for source in folder.glob("*.py"))
     for index in folder.glob("__pycache__/*.nbi"):
-        with suppress(FileNotFoundError):  # another process got there first
+        # Another process may get there first. In a read-only folder, numba caches elsewhere.
+        with suppress(FileNotFoundError, PermissionError):
             if index.stat().st_mtime < edited:
                 index.unlink()
 
