@@ -1,18 +1,24 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: book test bench pace rivals
+.PHONY: book test browser bench pace rivals
 
 book: .venv/installed
 	$(BIN)/mbrl-book build
 
-test: .venv/installed
+test: .venv/installed browser
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mbrl-book build --no-execute
 	$(BIN)/mypy
 	$(BIN)/pytest -q -n auto --maxprocesses 4
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadscope --nbval --nbval-current-env notebooks
+
+browser: .venv/installed
+	@if command -v chromium >/dev/null; then :; \
+	elif [ "$$(id -u)" = 0 ] && grep -qsx ID=debian /etc/os-release; then \
+		apt-get update -qq && apt-get install -qq -y chromium >/dev/null; \
+	else $(BIN)/playwright install chromium; fi
 
 bench: .venv/installed .venv-peers/installed
 	$(BIN)/python tests/benchmarks/compare.py .venv-peers/bin/python

@@ -20,6 +20,7 @@ parts:
     chapters:
       - file: book/running
       - file: book/your_log
+      - file: book/extending
       - file: book/stored_runs
       - file: book/api
       - file: book/speed

@@ -98,7 +98,12 @@ def test_nothing_of_the_readers_is_overwritten(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("page", "printed"), [("api", r"tensor\([6-9]\d\.\d+\)"), ("your_log", r"towards_zero +yes")]
+    ("page", "printed"),
+    [
+        ("api", r"tensor\([6-9]\d\.\d+\)"),
+        ("your_log", r"towards_zero +yes"),
+        ("extending", r"SAC earns -1?\d\.\d\n.* earns -1?\d\.\d\n"),
+    ],
 )
 def test_the_manuals_python_examples_run(page, printed, capsys):
     text = (BOOK / "book" / f"{page}.md").read_text("utf-8")
