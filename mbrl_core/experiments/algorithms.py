@@ -179,7 +179,7 @@ ALGORITHMS: dict[str, Algorithm] = {
     ),
     "sac": _online(2, Sac, SacSettings, presets.sac, _sac_step_seconds),
     "mbpo": _online(4, Mbpo, MbpoSettings, presets.mbpo, _mbpo_step_seconds),
-    "dhmbpo": _online(1, Dhmbpo, DhmbpoSettings, presets.dhmbpo, _dhmbpo_step_seconds),
+    "dhmbpo": _online(2, Dhmbpo, DhmbpoSettings, presets.dhmbpo, _dhmbpo_step_seconds),
     "model-recipes": Algorithm(
         1,
         model_recipes.RecipeSettings,

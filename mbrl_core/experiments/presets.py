@@ -112,6 +112,7 @@ def mbpo(task: str) -> dict[str, Changes]:
 
 _DHMBPO: Changes = {
     "depth": 3,
+    "actor_activation": "silu",
     "critics": 5,
     "critic_activation": "normalised_relu",
     "discount": 0.995,
@@ -123,20 +124,33 @@ _DHMBPO: Changes = {
     "model_depth": 3,
     "model_batch_size": 2048,
     "standardise_targets": True,
+    "shared_noise": True,
+    "learn_variance_bounds": False,
     "refit_period": 1000,
 }
 
-_FAST_DHMBPO: Changes = FAST_MODEL | {
+_FAST_DHMBPO: Changes = {
+    **FAST_MODEL,
     "warmup_steps": 2000,
     "first_updates": 1000,
     "width": 128,
     "depth": 2,
     "critics": 2,
     "learning_rate": 5e-4,
+    "target_rate": 0.01,
+    # So few real steps are soon learned by heart, unless the weights decay hard.
     "model_depth": 3,
-    "model_batch_size": 256,
+    "model_learning_rate": 1e-2,
+    "model_decay": 12,
+    "model_batch_size": 128,
+    "beta": 0,
     "refit_period": 250,
-    "distribution_starts": 512,
+    "fit_steps": 200,
+    "first_fit_steps": 800,
+    "recent_share": 0.25,
+    # With all of a small model's error as noise, the walker settles for a slow shuffle.
+    "noise_scale": 0.5,
+    "distribution_horizon": 50,
     "distribution_period": 50,
 }
 

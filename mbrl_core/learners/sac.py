@@ -24,6 +24,8 @@ class SacSettings(OnlineSettings):
     """Units in each hidden layer of the actor and the critics."""
     depth: PositiveInt = 2
     """Hidden layers of the actor and the critics."""
+    actor_activation: Activation = "relu"
+    """What follows each hidden layer of the actor."""
     critics: PositiveInt = 2
     """How many critics there are."""
     critic_activation: Activation = "relu"
@@ -87,7 +89,8 @@ class Sac(OnlineLearner):
                 precision=settings.precision,
             )
 
-        self.actor = Actor(network(task.state_size, 2 * task.action_size, 1, "relu"), generator)
+        actor = network(task.state_size, 2 * task.action_size, 1, settings.actor_activation)
+        self.actor = Actor(actor, generator)
         critic = task.state_size + task.action_size, 1, settings.critics, settings.critic_activation
         self.critics, self.target_critics = network(*critic), network(*critic)
         self.target_critics.restore(self.critics.state())

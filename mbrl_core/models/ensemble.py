@@ -15,6 +15,8 @@ from mbrl_core.saving import Stateful
 from mbrl_core.settings import Settings, Share
 from mbrl_core.tasks import Termination
 
+NOISE_RATE = 0.02  # how fast a shared variance follows the errors
+
 
 class EnsembleSettings(Settings):
     members: PositiveInt = 7
@@ -37,6 +39,10 @@ class EnsembleSettings(Settings):
     """Standardise the states and actions that the members read."""
     standardise_targets: bool = False
     """Predict standardised rewards and state changes, not raw ones."""
+    shared_noise: bool = False
+    """Give each output one variance for all states: the running mean of its squared error."""
+    noise_scale: NonNegativeFloat = 1.0
+    """Scales the noise that a rollout draws. Less of it makes a policy bolder."""
     beta: Share = 0.0
     """Weights each term of the loss by its variance to this power. 0 is the plain likelihood."""
     loss_gets_variance: bool = False
@@ -68,6 +74,8 @@ class EnsembleSettings(Settings):
     def _check_the_fit(self) -> Self:
         if self.elites is not None and self.elites > self.members:
             raise ValueError(f"there cannot be {self.elites} elites among {self.members} members")
+        if self.shared_noise and self.learn_variance_bounds:
+            raise ValueError("shared_noise needs learn_variance_bounds=false")
         if not self.early_stopping and self.fit_steps is None:
             raise ValueError("without early_stopping, a fit needs fit_steps")
         if self.early_stopping and (self.recent_share or self.anneal_fit):
@@ -83,8 +91,8 @@ class EnsembleSettings(Settings):
 def gaussian_loss(means: Tensor, log_variances: Tensor, targets: Tensor, beta: float) -> Tensor:
     """Twice the negative log-likelihood, averaged within a member and summed over members.
 
-    All three tensors have shape (members, rows, outputs). With ``beta`` above 0 this is the
-    β-NLL of Seitzer et al. (2022).
+    The tensors have shape (members, rows, outputs), but shared log-variances (outputs,). With
+    ``beta`` above 0 this is the β-NLL of Seitzer et al. (2022).
     """
     terms = (means - targets).square() * torch.exp(-log_variances) + log_variances
     if beta:
@@ -103,7 +111,7 @@ class Ensemble(Stateful):
 
     saved = (
         *("network", "bounds", "optimiser", "bounds_optimiser"),
-        *("input_scaler", "target_scaler", "elites"),
+        *("input_scaler", "target_scaler", "elites", "variances"),
     )
 
     def __init__(
@@ -116,8 +124,10 @@ class Ensemble(Stateful):
     ) -> None:
         self.ends, self.settings, self.generator = ends, settings, generator
         inputs, outputs = state_size + action_size, 1 + state_size
+        self.variances = torch.ones(outputs) if settings.shared_noise else None
+        last = outputs if settings.shared_noise else 2 * outputs
         self.network = Mlp(
-            [inputs, *[settings.model_width] * settings.model_depth, 2 * outputs],
+            [inputs, *[settings.model_width] * settings.model_depth, last],
             generator,
             members=settings.members,
             activation="silu",
@@ -138,6 +148,9 @@ class Ensemble(Stateful):
 
     def gaussians(self, outputs: Tensor, *, learn: bool = False) -> tuple[Tensor, Tensor]:
         """Split the network's outputs into means and softly bounded log-variances."""
+        if self.variances is not None:
+            # Without a floor in the loss, a constant output would drown out all the others.
+            return outputs, self.variances.clamp(min=1e-3 if learn else 1e-12).log()
         means, raw = outputs.chunk(2, -1)
         low, high = (self.bounds if learn else self.bounds.detach()).chunk(2)
         return means, low + softplus(high - low - softplus(high - raw))
@@ -155,11 +168,13 @@ class Ensemble(Stateful):
         else:
             loss.backward()
         self.optimiser.step()
+        if self.variances is not None:
+            self.variances.lerp_((means.detach() - targets).square().mean((0, 1)), NOISE_RATE)
 
     @torch.no_grad()
     def errors(self, inputs: Tensor, targets: Tensor) -> Tensor:
         """Each member's mean squared error on scaled rows. Shape (members,)."""
-        means, _ = self.network(inputs).chunk(2, -1)
+        means, _ = self.gaussians(self.network(inputs))
         return (means - targets).square().mean((1, 2))
 
     @torch.no_grad()
@@ -168,10 +183,13 @@ class Ensemble(Stateful):
         outputs = self.network(self.input_scaler(inputs))[self.elites]
         means, log_variances = self.gaussians(outputs)
         deviations = torch.exp(0.5 * log_variances) * self.target_scaler.deviation
-        return self.target_scaler.undo(means), deviations
+        return self.target_scaler.undo(means), deviations.expand_as(means)
 
     def step(self, states: Tensor, actions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Deal the rows out at random among the elites, and sample from each one's Gaussian."""
+        """Deal the rows out at random among the elites, and sample from each one's Gaussian.
+
+        Gradients flow through the means, but not through the size of the noise.
+        """
         inputs = self.input_scaler(torch.cat([states, actions], 1))
         rows, elites = len(inputs), len(self.elites)
         hand = -(-rows // elites)
@@ -183,8 +201,9 @@ class Ensemble(Stateful):
             hands = zip(dealt, self.elites.tolist(), strict=True)
             outputs = torch.cat([self.network(part, member=member) for part, member in hands])
         places = torch.empty_like(order).index_copy_(0, order, torch.arange(len(order)))
-        means, log_variances = self.gaussians(outputs.flatten(0, 1).index_select(0, places[:rows]))
-        noise = torch.randn(means.shape, generator=self.generator)
-        samples = self.target_scaler.undo(means + torch.exp(0.5 * log_variances) * noise)
+        outputs = outputs.flatten(0, 1).index_select(0, places[:rows])
+        means, log_variances = self.gaussians(outputs)
+        noise = torch.randn(means.shape, generator=self.generator) * self.settings.noise_scale
+        samples = self.target_scaler.undo(means + torch.exp(0.5 * log_variances.detach()) * noise)
         next_states = states + samples[:, 1:]
         return next_states, samples[:, 0], self.ends(next_states.detach())

@@ -87,7 +87,7 @@ def test_both_presets_train(task, preset, tiny_dhmbpo):
     assert not torch.equal(run.learner.actor.network.weights, before)
 
 
-def test_dhmbpo_learns(tiny_dhmbpo):
+def test_dhmbpo_learns_despite_a_constant_variable(tiny_dhmbpo):
     changes = {"steps": 400, "warmup_steps": 200, "evaluation_period": 200}
     changes |= {"evaluation_episodes": 20, "width": 32, "learning_rate": 3e-3, "discount": 0.9}
     changes |= {"refit_period": 100, "fit_steps": 300, "model_width": 32, "first_fit_steps": 500}

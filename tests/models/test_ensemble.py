@@ -48,7 +48,14 @@ def test_log_variances_stay_within_their_bounds(generator):
     assert bounded.view(-1).tolist() == pytest.approx([-10, -5, 0.5], abs=0.01)
 
 
-@pytest.mark.parametrize("changes", [{"fit_steps": 600}, BUDGET | {"standardise_targets": True}])
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"fit_steps": 600},
+        BUDGET | {"standardise_targets": True},
+        BUDGET | {"shared_noise": True, "learn_variance_bounds": False, "beta": 0},
+    ],
+)
 def test_it_learns_the_mean_and_the_noise_despite_a_constant_column(changes, generator):
     settings = SMALL.replace(model_learning_rate=0.01, model_batch_size=64, **changes)
     ensemble = Ensemble(2, 1, never_ends, settings, generator)
@@ -60,6 +67,27 @@ def test_it_learns_the_mean_and_the_noise_despite_a_constant_column(changes, gen
     assert float(noise.square().mean().sqrt()) == pytest.approx(0.2, rel=0.2)
     assert (rewards - unseen.rewards).abs().mean() < 0.3
     assert (next_states[:, 1] - 0.1).abs().mean() < 0.05
+
+
+def test_the_noise_of_a_step_can_be_scaled():
+    def noise(scale):
+        settings = SMALL.replace(elites=1, noise_scale=scale)
+        ensemble = Ensemble(2, 1, never_ends, settings, torch.Generator().manual_seed(0))
+        rewards = ensemble.step(torch.ones(50, 2), torch.ones(50, 1))[1]
+        return rewards - ensemble.predict(torch.ones(1, 3))[0][0, 0, 0]
+
+    assert noise(1).std() > 0.1
+    torch.testing.assert_close(noise(0.25), noise(1) / 4)
+
+
+def test_a_steps_gradient_does_not_depend_on_its_noise(generator):
+    ensemble, slopes = Ensemble(2, 1, never_ends, SMALL.replace(elites=1), generator), []
+    for _ in range(2):
+        actions = torch.ones(5, 1, requires_grad=True)
+        ensemble.step(torch.ones(5, 2), actions)[0].sum().backward()
+        slopes.append(actions.grad)
+    assert slopes[0].all()
+    torch.testing.assert_close(*slopes)
 
 
 def test_one_bootstrap_a_fit_and_six_idle_passes(generator, monkeypatch):
