@@ -17,7 +17,7 @@
 # replication by {cite:t}`liu2020`.
 
 # %% mystnb={"code_prompt_hide": "Hide the parameters", "code_prompt_show": "Show the parameters"} tags=["parameters", "hide-cell"]
-seeds: list[int] = [0, 1, 2]  # one run for each
+seeds: list[int] = [0, 1, 2, 3, 4]  # one run for each
 task: str = "Hopper-v4"  # any Gymnasium task with box spaces
 preset: str = "fast"  # fast or paper
 steps: int = 125000  # real steps, with the warm-up
@@ -212,7 +212,7 @@ glue_text(smallest_loss=f"{min(loss.min() for loss in losses.values()):,.0f}")
 # ```
 #
 # The two take turns. The `paper` preset gives the critics one batch in each turn. The `fast` preset
-# gives them two, which halves the actor's work.
+# gives them several, which spares most of the actor's work.
 #
 # MBPO changes one thing in SAC, which is where a batch comes from:
 #

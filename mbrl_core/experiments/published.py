@@ -24,7 +24,7 @@ def published_experiments() -> list[tuple[Experiment, range]]:
     cartpole += [Experiment.of(algorithm, CARTPOLE, "fast") for algorithm in ("mbro", "bsf-nfq")]
     return [
         *((experiment, range(10)) for experiment in cartpole),
-        (Experiment.of("mbpo", "Hopper-v4", "fast"), range(3)),
+        (Experiment.of("mbpo", "Hopper-v4", "fast"), range(5)),
         (Experiment.of("model-recipes", "Walker2d-v4", "fast"), range(3)),
         *(
             (Experiment.of(algorithm, "InvertedPendulum-v4", "fast", steps=5000), range(3))
