@@ -354,7 +354,7 @@ else:
 
 # %% [markdown]
 # The stored runs use the `fast` preset. They test the method, not the authors' exact settings. Every
-# seed learns to hop early, and then stays up. But each settles on a gait that earns less
+# seed learns to hop early, and then seldom falls. But each settles on a gait that earns less
 # than the authors' mean.
 #
 # ## Departures from the paper
