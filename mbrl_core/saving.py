@@ -31,7 +31,7 @@ class Stateful:
                 case torch.Generator() as generator:
                     state[name] = generator.get_state()
                 case Tensor() as tensor:
-                    state[name] = tensor.detach()
+                    state[name] = tensor.detach().cpu()
                 case int() | float() as number:
                     state[name] = torch.tensor(number, dtype=torch.float64)
         return state

@@ -62,3 +62,18 @@ def tiny():
 def tiny_dhmbpo(tiny):
     shared = {name: value for name, value in tiny.items() if name != "rollouts_per_step"}
     return shared | {"first_updates": 3, "distribution_starts": 10, "distribution_period": 7}
+
+
+@pytest.fixture
+def tiny_changes(tiny, tiny_dhmbpo):
+    """The same for each model-based learner."""
+    short = {"steps": 150, "evaluation_period": 50, "evaluation_episodes": 1, "model_width": 8}
+    steve = short | {
+        **{"warmup_steps": 100, "width": 8, "head_width": 8, "batch_size": 8, "target_period": 7},
+        **{"updates_per_step": 1, "refit_period": 20, "fit_steps": 2, "first_fit_steps": 2},
+    }
+    slbo = short | {
+        **{"stage_steps": 50, "rounds": 1, "fit_steps": 3, "policy_steps": 2},
+        **{"imagined_steps": 40, "horizon": 10},
+    }
+    return {"mbpo": tiny, "dhmbpo": tiny_dhmbpo, "steve": steve, "mve": steve, "slbo": slbo}

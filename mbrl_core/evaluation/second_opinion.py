@@ -9,6 +9,7 @@ from mbrl_core.data.logs import Log
 from mbrl_core.learners.fitted_q import Controller, one_step_target, possible
 from mbrl_core.models.adam import Adam
 from mbrl_core.models.coding import Coding
+from mbrl_core.models.hardware import FLOAT32
 from mbrl_core.models.networks import Mlp
 
 KEPT_ROWS, ROWS_IN_AN_ITERATION, BATCH = 200_000, 2048, 128
@@ -36,7 +37,7 @@ def fqe_value(
     unit = spread / 4 or 1.0
 
     sizes = [inputs.shape[1], WIDTH, WIDTH, 1]
-    network = Mlp(sizes, generator, activation="normalised_relu", precision="float32")
+    network = Mlp(sizes, generator, activation="normalised_relu", hardware=FLOAT32)
     network.layers[-1].matrix.zero_()
     optimiser = Adam(network, LEARNING_RATE)
     # Only the rewards and the terminations are needed from here on.

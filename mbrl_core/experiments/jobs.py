@@ -21,7 +21,7 @@ from mbrl_core.experiments.progress import Progress
 from mbrl_core.experiments.runs import Run
 from mbrl_core.experiments.store import Store
 from mbrl_core.memory import within_memory
-from mbrl_core.models.networks import resolve_precision
+from mbrl_core.models.hardware import FLOAT32, Hardware
 
 Outcome = Run | str
 """A run, or why it failed. One seed's failure does not stop the others."""
@@ -81,13 +81,13 @@ def _compute(experiment: Experiment, seed: int, store: Store, caller: int) -> Ru
 
         progress = Progress(checkpoint, json.dumps(experiment.keyed_settings), show)
         arrays = ALGORITHMS[experiment.algorithm].run(experiment.task, settings, seed, progress)
-    precision = resolve_precision(getattr(settings, "precision", "float32"))
+    hardware = settings if isinstance(settings, Hardware) else FLOAT32
     run = Run(
         *(experiment.algorithm, experiment.task, experiment.preset, experiment.variant),
         seed=seed,
         revision=experiment.revision,
         settings=settings.model_dump(mode="json"),
-        machine=describe_machine() | {"precision": precision},
+        machine=describe_machine() | {"precision": hardware.number_format},
         cpu_seconds=progress.cpu_seconds,
         metrics=progress.metrics,
         arrays=arrays,

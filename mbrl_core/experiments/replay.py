@@ -11,6 +11,7 @@ from mbrl_core.experiments.online import episode_returns
 from mbrl_core.experiments.runner import readable_stores
 from mbrl_core.experiments.runs import Run
 from mbrl_core.learners.online import Behaviour
+from mbrl_core.models.hardware import FLOAT32
 from mbrl_core.saving import under
 from mbrl_core.seeding import derive_seed
 from mbrl_core.tasks import load_task
@@ -36,7 +37,7 @@ def stored_actor(run: Run) -> Behaviour:
     state = under("actor", {name: torch.tensor(array) for name, array in run.arrays.items()})
     if algorithm.learner is None or not state:
         raise BookError(f"This run of {run.algorithm} holds no policy to replay.")
-    settings = algorithm.settings().replace(**run.settings | {"precision": "float32"})
+    settings = algorithm.settings().replace(**run.settings | dict(FLOAT32))
     actor = algorithm.learner(load_task(run.task), settings, torch.Generator()).actor
     actor.restore(state)
     return actor

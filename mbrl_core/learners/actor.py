@@ -12,12 +12,16 @@ from mbrl_core.models.scaling import Scaler
 
 
 class Actor(Behaviour):
-    """Acts with tanh(u), where u is Gaussian with a mean and deviation that depend on the state."""
+    """Acts with tanh(u), where u is Gaussian with a mean and deviation that depend on the state.
 
-    saved = ("network", "scaler")
+    With an ``average``, a network that trails the first, the deterministic actions are its.
+    """
+
+    saved = ("network", "average", "scaler")
 
     def __init__(self, network: Mlp, generator: torch.Generator) -> None:
         self.network, self._generator = network, generator
+        self.average: Mlp | None = None
         self.scaler = Scaler(network.sizes[0])
 
     def sample(self, scaled_states: Tensor, *, learn: bool = False) -> tuple[Tensor, Tensor]:
@@ -33,7 +37,7 @@ class Actor(Behaviour):
         return self.sample(self.scaler(states))[0]
 
     def exploit(self, states: Tensor) -> Tensor:
-        means, _ = self.network(self.scaler(states))[0].chunk(2, 1)
+        means, _ = (self.average or self.network)(self.scaler(states))[0].chunk(2, 1)
         return means.tanh()
 
 

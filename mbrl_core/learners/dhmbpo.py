@@ -16,9 +16,11 @@ from mbrl_core.learners.sac import q_values
 from mbrl_core.models.networks import Mlp
 from mbrl_core.models.scaling import Scaler
 from mbrl_core.rollouts import Confined, informed, rollout
+from mbrl_core.settings import Share
 from mbrl_core.tasks import Task
 
 KEPT_BATCHES = 5  # of long rollouts
+RECENT_STEPS = 20_000  # in which episodes' first states are looked for
 DEVIATIONS = 20  # how far from the data's mean an imagined state may stray
 RANGE_RATE = 3e-4  # how fast the critics' scale follows the rewards
 
@@ -34,6 +36,8 @@ class DhmbpoSettings(ModelBasedSettings):
     """Long rollouts that are made at once."""
     distribution_period: PositiveInt = 20
     """Updates between batches of long rollouts."""
+    opening_share: Share = 0.0
+    """The share of long rollouts that start where a recent real episode started."""
     first_updates: NonNegativeInt = 5000
     """Extra updates at the end of the warm-up."""
 
@@ -88,6 +92,9 @@ class Dhmbpo(ModelBasedSac):
         """Follow the policy from real states for D steps, and keep the states that it visits."""
         settings, added_before = self.settings, self.visited.added
         starts = real.sample(settings.distribution_starts, self.generator).states
+        if count := round(settings.opening_share * len(starts)):
+            firsts = real.newest(RECENT_STEPS).first_states()
+            starts[:count] = firsts[torch.randint(len(firsts), (count,), generator=self.generator)]
         policy = informed(self.actor.explore)
         for _, transitions in rollout(self.world, policy, starts, settings.distribution_horizon):
             self.visited.add(finite(transitions))

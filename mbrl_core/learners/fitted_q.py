@@ -8,6 +8,7 @@ from torch import Tensor
 
 from mbrl_core.cartpole import push_right_if_positive
 from mbrl_core.data.transitions import Transitions
+from mbrl_core.models.hardware import FLOAT32
 from mbrl_core.models.networks import Mlp
 from mbrl_core.models.regression import FitSettings, Regression
 from mbrl_core.rollouts import World, informed, rollout_value
@@ -35,7 +36,7 @@ class QFunction:
         (matrix, bias), (head, _) = network.layers
         from_state, from_action = matrix[:, :, :-1], matrix[:, :, -1:]
         sizes = from_state.shape[2], 2 * from_state.shape[1], 1
-        self.advantage = Mlp(sizes, torch.Generator(), precision="float32")
+        self.advantage = Mlp(sizes, torch.Generator(), hardware=FLOAT32)
         hidden, last = self.advantage.layers
         torch.cat([from_state, from_state], 1, out=hidden.matrix)
         torch.cat([bias + from_action, bias - from_action], 1, out=hidden.bias)

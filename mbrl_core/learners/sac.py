@@ -12,20 +12,24 @@ from mbrl_core.data.transitions import Transitions
 from mbrl_core.learners.actor import Actor
 from mbrl_core.learners.online import OnlineLearner, OnlineSettings
 from mbrl_core.models.adam import Adam
-from mbrl_core.models.networks import Activation, Mlp, Precision
+from mbrl_core.models.hardware import Hardware
+from mbrl_core.models.networks import Activation, Mlp
 from mbrl_core.settings import Share
 from mbrl_core.tasks import Task
 
 RESCALING_PERIOD = 250
 
 
-class SacSettings(OnlineSettings):
+class SacSettings(Hardware, OnlineSettings):
     width: PositiveInt = 256
     """Units in each hidden layer of the actor and the critics."""
     depth: PositiveInt = 2
     """Hidden layers of the actor and the critics."""
     actor_activation: Activation = "relu"
     """What follows each hidden layer of the actor."""
+    averaged_updates: PositiveInt = 1
+    """The policy that is evaluated and stored is a moving average of the actor's weights, over
+    about this many of its updates."""
     critics: PositiveInt = 2
     """How many critics there are."""
     critic_activation: Activation = "relu"
@@ -56,8 +60,6 @@ class SacSettings(OnlineSettings):
     """The temperature α at the start."""
     standardise_states: bool = False
     """Standardise states for the actor and the critics, with statistics renewed every 250 steps."""
-    precision: Precision = "auto"
-    """Number format between hidden layers: bfloat16 where the processor has it, or float32."""
 
     @model_validator(mode="after")
     def _check_the_schedule(self) -> Self:
@@ -81,19 +83,15 @@ class Sac(OnlineLearner):
 
         def network(inputs: int, outputs: int, members: int, activation: Activation) -> Mlp:
             sizes = [inputs, *[settings.width] * settings.depth, outputs]
-            return Mlp(
-                sizes,
-                generator,
-                members=members,
-                activation=activation,
-                precision=settings.precision,
-            )
+            return Mlp(sizes, generator, members=members, activation=activation, hardware=settings)
 
-        actor = network(task.state_size, 2 * task.action_size, 1, settings.actor_activation)
-        self.actor = Actor(actor, generator)
+        actor = task.state_size, 2 * task.action_size, 1, settings.actor_activation
+        self.actor = Actor(network(*actor), generator)
         critic = task.state_size + task.action_size, 1, settings.critics, settings.critic_activation
         self.critics, self.target_critics = network(*critic), network(*critic)
         self.target_critics.restore(self.critics.state())
+        if settings.averaged_updates > 1:
+            self.actor.average = network(*actor)
         self.log_temperature = torch.tensor([math.log(settings.initial_temperature)])
         entropy = settings.target_entropy
         self._first_entropy = -task.action_size if entropy is None else entropy
@@ -155,6 +153,9 @@ class Sac(OnlineLearner):
         """Move the actor up a batch's value and entropy, and the temperature after it."""
         (self.temperature * mean_log_density - mean_q).backward()
         self.actor_optimiser.step()
+        if self.actor.average is not None:
+            span = min(self.actor_optimiser.steps, self.settings.averaged_updates)
+            self.actor.average.follow(self.actor.network, 1 / span)
         self.mean_q, self.entropy = mean_q.item(), -mean_log_density.item()
         # The temperature's loss is log α · (entropy - target), so the bracket is its slope.
         self.log_temperature.grad = torch.full((1,), self.entropy - self.target_entropy)

@@ -113,7 +113,7 @@ class Steve(OnlineLearner):
 
         def network(inputs: int, outputs: int, members: int) -> Mlp:
             sizes = [inputs, *[settings.width] * settings.depth, outputs]
-            return Mlp(sizes, generator, members=members, precision=settings.precision)
+            return Mlp(sizes, generator, members=members, hardware=settings)
 
         policy = network(task.state_size, task.action_size, 1)
         self.actor = DeterministicActor(policy, settings.exploration, generator)

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from mbrl_core.data.transitions import Transitions
 from mbrl_core.models.adam import Adam
+from mbrl_core.models.hardware import FLOAT32
 from mbrl_core.models.networks import Mlp
 from mbrl_core.models.scaling import Scaler
 from mbrl_core.saving import Stateful
@@ -42,7 +43,7 @@ class TrpoSettings(Settings):
 
 def _tanh_network(sizes: list[int], last_norm: float, generator: torch.Generator) -> Mlp:
     """The weights into each unit point anywhere, with norm 1, or ``last_norm`` at the output."""
-    network = Mlp(sizes, generator, activation="tanh", precision="float32")
+    network = Mlp(sizes, generator, activation="tanh", hardware=FLOAT32)
     for matrix, _ in network.layers:
         matrix.normal_(generator=generator).div_(matrix.norm(dim=2, keepdim=True))
     network.layers[-1].matrix.mul_(last_norm)

@@ -9,16 +9,17 @@ from torch.nn.functional import embedding, softplus
 
 from mbrl_core.data.transitions import Transitions
 from mbrl_core.models.adam import Adam
-from mbrl_core.models.networks import Initialisation, Mlp, Precision
+from mbrl_core.models.hardware import Hardware
+from mbrl_core.models.networks import Initialisation, Mlp
 from mbrl_core.models.scaling import Scaler
 from mbrl_core.saving import Stateful
-from mbrl_core.settings import Settings, Share
+from mbrl_core.settings import Share
 from mbrl_core.tasks import Termination
 
 NOISE_RATE = 0.02  # how fast a shared variance follows the errors
 
 
-class EnsembleSettings(Settings):
+class EnsembleSettings(Hardware):
     members: PositiveInt = 7
     """Networks in the ensemble (B)."""
     elites: PositiveInt | None = 5
@@ -67,8 +68,6 @@ class EnsembleSettings(Settings):
     """With a fixed budget, the share of each batch drawn from the newest 2,000 rows."""
     anneal_fit: bool = False
     """With a fixed budget, lower the step size in a straight line to 0 over each fit."""
-    precision: Precision = "auto"
-    """Number format between hidden layers: bfloat16 where the processor has it, or float32."""
 
     @model_validator(mode="after")
     def _check_the_fit(self) -> Self:
@@ -132,7 +131,7 @@ class Ensemble(Stateful):
             members=settings.members,
             activation="silu",
             initialisation=settings.model_initialisation,
-            precision=settings.precision,
+            hardware=settings,
         )
         self.bounds = torch.tensor([-10.0, 0.5]).repeat_interleave(outputs)
         self.bounds.requires_grad_(settings.learn_variance_bounds)

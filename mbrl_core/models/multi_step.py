@@ -7,16 +7,16 @@ from torch import Tensor
 from mbrl_core.data.transitions import Transitions
 from mbrl_core.models.adam import Adam
 from mbrl_core.models.ensemble import inputs_and_targets
-from mbrl_core.models.networks import Mlp, Precision
+from mbrl_core.models.hardware import Hardware
+from mbrl_core.models.networks import Mlp
 from mbrl_core.models.scaling import Scaler
 from mbrl_core.saving import Stateful
-from mbrl_core.settings import Settings
 from mbrl_core.tasks import Termination
 
 PENALTY, GRADIENT_LIMIT, DEVIATIONS_LIMIT = 1e-5, 2.0, 100
 
 
-class MultiStepSettings(Settings):
+class MultiStepSettings(Hardware):
     model_width: PositiveInt = 500
     """Units in each hidden layer of the model."""
     model_depth: PositiveInt = 2
@@ -27,8 +27,6 @@ class MultiStepSettings(Settings):
     """Windows in one gradient step of the model."""
     window: PositiveInt = 2
     """Steps that the model predicts in a row, in its loss."""
-    precision: Precision = "auto"
-    """Number format between hidden layers: bfloat16 where the processor has it, or float32."""
 
 
 class MultiStepModel(Stateful):
@@ -47,9 +45,10 @@ class MultiStepModel(Stateful):
         self.ends, self.settings, self.generator = ends, settings, generator
         hidden = [settings.model_width] * settings.model_depth
         sizes = [state_size + action_size, *hidden, 1 + state_size]
-        self.network = Mlp(sizes, generator, precision=settings.precision)
+        self.network = Mlp(sizes, generator, hardware=settings)
         for layer in self.network.layers:
-            torch.nn.init.trunc_normal_(layer.matrix, 0, 1e-5, -2e-5, 2e-5, generator)
+            tiny = torch.empty(layer.matrix.shape)
+            layer.matrix.copy_(torch.nn.init.trunc_normal_(tiny, 0, 1e-5, -2e-5, 2e-5, generator))
         decay = torch.full_like(self.network.weights, PENALTY)
         self.optimiser = Adam(self.network, settings.model_learning_rate, decay)
         self.state_scaler, self.target_scaler = Scaler(state_size), Scaler(1 + state_size)

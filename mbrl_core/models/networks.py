@@ -2,6 +2,7 @@
 
 To autograd it is an ordinary multilayer perceptron, so losses are written in plain torch. Inside,
 all weights lie in one flat tensor, and the whole network is one node with its own backward pass.
+On a GPU, plain torch takes the place of that node.
 """
 
 import math
@@ -12,12 +13,13 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
-from mbrl_core.models.kernels import pairs, passes, products
+from mbrl_core.models.hardware import AUTO, Hardware
+from mbrl_core.models.kernels import passes, products
 from mbrl_core.models.kernels.lanes import Floats
 from mbrl_core.saving import Stateful
 
-Precision = Literal["auto", "float32", "bfloat16"]
 Initialisation = Literal["glorot", "uniform", "truncated_normal"]
 """The defaults of Keras, of torch and of PETS."""
 Activation = Literal["relu", "normalised_relu", "silu", "tanh"]
@@ -29,13 +31,6 @@ _ACTIVATIONS = {
     "silu": products.SILU,
     "tanh": products.TANH,
 }
-
-
-def resolve_precision(precision: Precision) -> Precision:
-    """``auto`` is bfloat16 where the processor multiplies it natively, and float32 elsewhere."""
-    if precision != "auto":
-        return precision
-    return "bfloat16" if pairs.NATIVE else "float32"
 
 
 class Layer(NamedTuple):
@@ -69,16 +64,19 @@ class Mlp(Stateful):
         members: int = 1,
         activation: Activation = "relu",
         initialisation: Initialisation = "glorot",
-        precision: Precision = "auto",
+        hardware: Hardware = AUTO,
     ) -> None:
-        self.sizes, self.members = tuple(sizes), members
+        hardware.check()
+        self.sizes, self.members, self.activation = tuple(sizes), members, activation
         weights = torch.zeros(members * sum((i + 1) * o for i, o in pairwise(sizes)))
-        self.weights = weights.detach().requires_grad_()
-        self.layers = self.split(weights)
-        for layer in self.layers:
+        for layer in self.split(weights):
             _initialise(layer, initialisation, generator)
+        placed = weights.to(hardware.device)
+        self.weights, self.layers = placed.detach().requires_grad_(), self.split(placed)
+        if not placed.is_cpu:
+            return
         self._gradient = torch.zeros_like(weights)
-        code, bfloat16 = _ACTIVATIONS[activation], resolve_precision(precision) == "bfloat16"
+        code, bfloat16 = _ACTIVATIONS[activation], hardware.number_format == "bfloat16"
         self.for_kernels = weights.numpy(), np.array(sizes, np.int64), members, code, bfloat16
         shallow = len(sizes) == 3 and sizes[0] <= 16 and sizes[2] == 1 and activation == "relu"
         self._each_input = (0,) * sizes[0] if shallow else None
@@ -104,6 +102,9 @@ class Mlp(Stateful):
         shape = inputs.shape
         if not members or shape[-1] != self.sizes[0] or shape[:-2] not in ((), (len(members),)):
             raise ValueError(f"{len(members)} members of {self.sizes} cannot read {tuple(shape)}.")
+        if not self.weights.is_cpu:
+            weights = self.weights if learn else self.weights.detach()
+            return self.plain(weights, inputs.to(weights), slice(members.start, members.stop)).cpu()
         if torch.is_grad_enabled() and (learn or inputs.requires_grad):
             outputs: Tensor = _Pass.apply(inputs, self.weights if learn else None, self, members)
             return outputs
@@ -115,6 +116,16 @@ class Mlp(Stateful):
         return torch.from_numpy(
             passes.forward(self.for_kernels, members[0], len(members), batch, False)[0]
         )
+
+    def plain(self, weights: Tensor, inputs: Tensor, members: slice = slice(None)) -> Tensor:
+        """What the kernels compute, in plain torch and with any ``weights``."""
+        for depth, (matrix, bias) in enumerate(self.split(weights)):
+            if depth and self.activation == "normalised_relu":
+                inputs = functional.layer_norm(inputs, inputs.shape[-1:]).relu()
+            elif depth:
+                inputs = getattr(functional, self.activation)(inputs)
+            inputs = inputs @ matrix[members].mT + bias[members].mT
+        return inputs
 
     def follow(self, leader: "Mlp", rate: float) -> None:
         """Move a share ``rate`` of the way to another network's weights (a Polyak step)."""

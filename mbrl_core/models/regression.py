@@ -11,6 +11,7 @@ from torch import Tensor
 
 from mbrl_core.errors import BookError
 from mbrl_core.models.adam import Adam
+from mbrl_core.models.hardware import FLOAT32
 from mbrl_core.models.kernels.epochs import shuffle
 from mbrl_core.models.networks import Initialisation, Mlp
 from mbrl_core.models.scaling import Scaler
@@ -63,7 +64,7 @@ class Regression:
 
     def new_network(self, width: int) -> Mlp:
         sizes, rule = [self._table.shape[1] - 1, width, 1], self._settings.initialisation
-        return Mlp(sizes, self._generator, initialisation=rule, precision="float32")
+        return Mlp(sizes, self._generator, initialisation=rule, hardware=FLOAT32)
 
     def fit(self, targets: Tensor, width: int, patience: int, epochs: int | None = None) -> Fit:
         """Fit a new network with one hidden layer to ``targets``, of shape (rows,).
@@ -111,7 +112,7 @@ def _absorb(network: Mlp, inputs: Scaler, outputs: Scaler) -> None:
 
 def stack(networks: Sequence[Mlp]) -> Mlp:
     """Fitted networks of one layout as the members of a single network."""
-    stacked = Mlp(networks[0].sizes, torch.Generator(), members=len(networks), precision="float32")
+    stacked = Mlp(networks[0].sizes, torch.Generator(), members=len(networks), hardware=FLOAT32)
     for index, layer in enumerate(stacked.layers):
         torch.cat([network.layers[index].matrix for network in networks], out=layer.matrix)
         torch.cat([network.layers[index].bias for network in networks], out=layer.bias)

@@ -6,6 +6,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from mbrl_core.data.transitions import Transitions
 from mbrl_core.models.adam import Adam
+from mbrl_core.models.hardware import FLOAT32
 from mbrl_core.models.networks import Mlp
 from mbrl_core.models.scaling import Scaler
 from mbrl_core.saving import Stateful
@@ -21,7 +22,7 @@ class LearnedTermination(Stateful):
 
     def __init__(self, state_size: int, generator: torch.Generator) -> None:
         self._generator = generator
-        self.network = Mlp([state_size, 64, 64, 1], generator, precision="float32")
+        self.network = Mlp([state_size, 64, 64, 1], generator, hardware=FLOAT32)
         self.optimiser = Adam(self.network, LEARNING_RATE)
         self.scaler = Scaler(state_size)
 

@@ -7,14 +7,14 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from mbrl_core.data.transitions import Transitions
 from mbrl_core.models.adam import Adam
-from mbrl_core.models.networks import Mlp, Precision
+from mbrl_core.models.hardware import Hardware
+from mbrl_core.models.networks import Mlp
 from mbrl_core.models.scaling import Scaler
 from mbrl_core.saving import Stateful
-from mbrl_core.settings import Settings
 from mbrl_core.tasks import never_ends
 
 
-class ExpansionModelSettings(Settings):
+class ExpansionModelSettings(Hardware):
     members: PositiveInt = 4
     """Networks in each ensemble: transitions, endings, rewards and critics."""
     model_width: PositiveInt = 512
@@ -31,8 +31,6 @@ class ExpansionModelSettings(Settings):
     """Rows for each member in one gradient step."""
     model_penalty: NonNegativeFloat = 4e-4
     """The weight of ½ Σ weight² beside the sum of the members' losses."""
-    precision: Precision = "auto"
-    """Number format between hidden layers: bfloat16 where the processor has it, or float32."""
 
 
 class ExpansionModel(Stateful):
@@ -57,7 +55,7 @@ class ExpansionModel(Stateful):
         self.members = settings.members
 
         def learnable(sizes: list[int]) -> tuple[Mlp, Adam]:
-            network = Mlp(sizes, generator, members=self.members, precision=settings.precision)
+            network = Mlp(sizes, generator, members=self.members, hardware=settings)
             decay = torch.full_like(network.weights, settings.model_penalty)
             return network, Adam(network, settings.model_learning_rate, decay)
 

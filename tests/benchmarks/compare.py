@@ -9,7 +9,7 @@ from pathlib import Path
 import workloads as w
 
 from mbrl_core.experiments.machine import describe_machine
-from mbrl_core.models.networks import resolve_precision
+from mbrl_core.models.hardware import AUTO
 
 HERE, ROUNDS = Path(__file__).parent, 5
 TABLE = HERE.parents[1] / "book" / "speed_table.txt"
@@ -46,7 +46,7 @@ def milliseconds(worker, workload):
 
 def compare(ours, peers):
     for name, (description, rivals) in COMPARISONS.items():
-        formats = {"float32", "float32" if "cartpole" in name else resolve_precision("auto")}
+        formats = {"float32", "float32" if "cartpole" in name else AUTO.number_format}
         turns = {(ours, precision): f"{name} {precision}" for precision in formats}
         turns |= {(peers, rival): workload for rival, workload in rivals.items()}
         rounds = [
@@ -71,7 +71,7 @@ def main(peer_python):
             print(line, flush=True)
             lines.append(line)
     machine = describe_machine()
-    native = "with" if resolve_precision("auto") == "bfloat16" else "without"
+    native = "with" if AUTO.number_format == "bfloat16" else "without"
     lines.append(
         f"\nMeasured on one core. Processor: {machine['processor']}, {native} native bfloat16, "
         f"with torch {machine['torch']} and numba {machine['numba']}."

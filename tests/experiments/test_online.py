@@ -38,17 +38,6 @@ def test_evaluations_and_refits_do_not_disturb_the_episodes(tiny):
     assert torch.equal(data[0].states[1:], data[0].next_states[:-1])
 
 
-SHORT = {"steps": 150, "evaluation_period": 50, "evaluation_episodes": 1, "model_width": 8}
-TINY_STEVE = SHORT | {
-    **{"warmup_steps": 100, "width": 8, "head_width": 8, "batch_size": 8, "updates_per_step": 1},
-    **{"refit_period": 20, "fit_steps": 2, "first_fit_steps": 2, "target_period": 7},
-}
-TINY_SLBO = SHORT | {
-    **{"stage_steps": 50, "rounds": 1, "fit_steps": 3, "policy_steps": 2},
-    **{"imagined_steps": 40, "horizon": 10},
-}
-
-
 class KilledError(Exception):
     pass
 
@@ -74,19 +63,19 @@ def outcome(experiment, progress):
         ("sac", "InvertedPendulum-v5", "fast", {"steps": 150, "warmup_steps": 100, "width": 8}),
         ("dhmbpo", "Hopper-v4", "fast", {}),
         ("dhmbpo", "PointMass-v0", "paper", {}),
-        ("steve", "Hopper-v4", "fast", TINY_STEVE),
-        ("mve", "PointMass-v0", "paper", TINY_STEVE),
-        ("slbo", "Hopper-v4", "paper", TINY_SLBO),
-        ("slbo", "PointMass-v0", "fast", TINY_SLBO),
+        ("steve", "Hopper-v4", "fast", {}),
+        ("mve", "PointMass-v0", "paper", {}),
+        ("slbo", "Hopper-v4", "paper", {}),
+        ("slbo", "PointMass-v0", "fast", {}),
         ("fqe", "CartPole-v1", "paper", {"iterations": 6, "transitions": 500}),
         ("nfq", "CartPole-v1", "paper", {"iterations": 6, "transitions": 500, "episode_steps": 50}),
         ("bsf-nfq", "CartPole-v1", "fast", {"iterations": 6, "states": 200, "episode_steps": 50}),
     ],
 )
 def test_a_resumed_run_equals_an_unbroken_one(
-    algorithm, task, preset, changes, tiny, tiny_dhmbpo, tmp_path, monkeypatch
+    algorithm, task, preset, changes, tiny_changes, tmp_path, monkeypatch
 ):
-    changes = {"mbpo": tiny, "dhmbpo": tiny_dhmbpo}.get(algorithm, {}) | changes
+    changes = tiny_changes.get(algorithm, {}) | changes
     experiment = Experiment.of(algorithm, task, preset, **changes)
     unbroken, shown = outcome(experiment, Progress()), []
     deaths = [60, 113, 126, 150] if experiment.steps else [3, 6]

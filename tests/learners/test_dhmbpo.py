@@ -77,6 +77,15 @@ def test_updates_start_from_the_long_rollouts_states(tiny_dhmbpo, horizon, real_
     assert float(is_real.float().mean()) == pytest.approx(real_share, abs=0.08)
 
 
+@pytest.mark.parametrize(("share", "expected"), [(0, 0.01), (0.5, 0.5)])
+def test_a_share_of_long_rollouts_start_where_the_episode_did(tiny_dhmbpo, share, expected):
+    changes = {"opening_share": share, "distribution_horizon": 1, "distribution_starts": 200}
+    run = training("HalfCheetah-v4", tiny_dhmbpo | changes | {"steps": 101})
+    run.run(Progress())
+    opens = (run.learner.visited.newest().states == run.real.newest().states[0]).all(1)
+    assert float(opens.float().mean()) == pytest.approx(expected, abs=0.03)
+
+
 @pytest.mark.parametrize("preset", ["paper", "fast"])
 @pytest.mark.parametrize("task", ["Walker2d-v4", "InvertedPendulum-v5", "Pendulum-v1"])
 def test_both_presets_train(task, preset, tiny_dhmbpo):

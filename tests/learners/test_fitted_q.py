@@ -16,6 +16,7 @@ from mbrl_core.learners.fitted_q import (
 )
 from mbrl_core.learners.rollout_advantages import AdvantageSettings, action_values
 from mbrl_core.models.delta import DeltaModel, DeltaModelSettings
+from mbrl_core.models.hardware import FLOAT32
 from mbrl_core.models.networks import Mlp
 
 DISCOUNT = 0.8
@@ -60,7 +61,7 @@ def test_each_method_finds_the_exact_values_of_a_small_mdp(target, exact, genera
 
 
 def test_greedy_picks_the_larger_value(generator):
-    q = QFunction(Mlp((5, 64, 1), generator, initialisation="uniform", precision="float32"))
+    q = QFunction(Mlp((5, 64, 1), generator, initialisation="uniform", hardware=FLOAT32))
     states, right = 3 * torch.randn(500, 4, generator=generator), torch.ones(500, 1)
     actions = q.greedy(states)
     assert set(actions.view(-1).tolist()) == {-1, 1}

@@ -135,3 +135,15 @@ def test_sac_learns_to_steer_a_point(precision):
     assert run.metrics["return"][200] < 15
     assert run.final("return") > 17.5  # the best possible is about 19.5
     assert run.machine["precision"] == precision
+
+
+def test_the_deterministic_policy_averages_the_actors_latest_weights(generator):
+    settings = SMALL.replace(averaged_updates=3, learning_rate=0.05)
+    learner, history = Sac(Task("line", 2, 1, None), settings, generator), []
+    states = torch.randn(32, 2, generator=generator)
+    for _ in range(4):
+        learner.update_actor(states)
+        history.append(learner.actor.network.weights.detach().clone())
+    average = (2 * sum(history[:3]) / 3 + history[3]) / 3
+    expected = learner.actor.network.plain(average, states)[0, :, :1].tanh()
+    torch.testing.assert_close(learner.actor.exploit(states), expected)

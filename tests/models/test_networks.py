@@ -2,6 +2,7 @@ import pytest
 import torch
 
 from mbrl_core.models.adam import Adam
+from mbrl_core.models.hardware import FLOAT32, Hardware
 from mbrl_core.models.networks import Mlp
 
 
@@ -9,19 +10,8 @@ def seeded(seed=0):
     return torch.Generator().manual_seed(seed)
 
 
-def plain(network, weights, inputs, activation):
-    """The same network in plain torch."""
-    *hidden, last = network.split(weights)
-    for matrix, bias in hidden:
-        sums = inputs @ matrix.mT + bias.mT
-        if activation == "normalised_relu":
-            sums = torch.nn.functional.layer_norm(sums, sums.shape[-1:])
-        inputs = getattr(torch.nn.functional, activation.removeprefix("normalised_"))(sums)
-    return inputs @ last.matrix.mT + last.bias.mT
-
-
-def random_network(sizes, **options):
-    network = Mlp(sizes, seeded(), **options)
+def random_network(sizes, precision="auto", **options):
+    network = Mlp(sizes, seeded(), hardware=Hardware(precision=precision), **options)
     for layer in network.layers:
         layer.bias.normal_(0, 0.3, generator=seeded(1))
     return network
@@ -49,7 +39,7 @@ def test_outputs_and_gradients_match_autograd(precision, tolerance, activation, 
     network = random_network(sizes, members=3, activation=activation, precision=precision)
     inputs = torch.randn(shape, generator=seeded(2), requires_grad=True)
     weights = network.weights.detach().clone().requires_grad_()
-    expected = plain(network, weights, inputs, activation)
+    expected = network.plain(weights, inputs)
     mixing = torch.randn(expected.shape, generator=seeded(3))
     input_slopes, gradient = torch.autograd.grad((expected * mixing).sum(), [inputs, weights])
 
@@ -67,7 +57,7 @@ def test_outputs_and_gradients_match_autograd(precision, tolerance, activation, 
 def test_one_member_on_strided_rows_matches_plain_torch(precision, tolerance, rows):
     network = random_network((4, 40, 40, 3), members=3, precision=precision)
     inputs = torch.randn(rows, 9, generator=seeded())[:, 1::2]
-    expected = plain(network, network.weights, inputs, "relu")
+    expected = network.plain(network.weights, inputs)
     assert relative_error(network(inputs, member=2)[0], expected[2]) < tolerance
     assert network(inputs[:0]).shape == (3, 0, 3)
 
@@ -77,7 +67,7 @@ def test_a_network_used_twice_adds_both_gradients(precision, tolerance):
     network = random_network((3, 40, 40, 3), activation="silu", precision=precision)
     inputs = torch.randn(10, 3, generator=seeded())
     weights = network.weights.detach().clone().requires_grad_()
-    plain(network, weights, plain(network, weights, inputs, "silu"), "silu").sum().backward()
+    network.plain(weights, network.plain(weights, inputs)).sum().backward()
     network(network(inputs, learn=True), learn=True).sum().backward()
     assert relative_error(network.weights.grad, weights.grad) < tolerance
 
@@ -92,7 +82,7 @@ def test_without_learn_the_weights_get_no_gradient():
 def test_activations_are_accurate_far_from_zero_and_nan_is_never_hidden():
     inputs = torch.cat([torch.linspace(-200, 200, 4001), torch.tensor([torch.nan])])[:, None]
     for activation in ("relu", "silu", "tanh"):
-        network = Mlp((1, 1, 1), seeded(), activation=activation, precision="float32")
+        network = Mlp((1, 1, 1), seeded(), activation=activation, hardware=FLOAT32)
         network.restore({"weights": torch.tensor([1.0, 0, 1, 0])})
         expected = getattr(torch.nn.functional, activation)(inputs)
         torch.testing.assert_close(network(inputs)[0], expected, equal_nan=True)
@@ -135,7 +125,7 @@ def test_bfloat16_rounds_the_operands_between_hidden_layers_and_nothing_else():
     hidden = (inputs @ first.matrix.mT + first.bias.mT).relu().bfloat16().float()
     hidden = (hidden @ second.matrix.bfloat16().float().mT + second.bias.mT).relu()
     assert relative_error(network(inputs), hidden @ last.matrix.mT + last.bias.mT) < 1e-4
-    assert relative_error(network(inputs), plain(network, network.weights, inputs, "relu")) > 5e-4
+    assert relative_error(network(inputs), network.plain(network.weights, inputs)) > 5e-4
 
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
@@ -150,5 +140,5 @@ def test_a_wide_layer_passes_nan_on_in_its_own_row(precision):
 def test_the_shallow_kernel_matches_plain_torch(inputs, width, rows):
     network = random_network((inputs, width, 1), members=4, precision="float32")
     batch = torch.randn(rows, inputs, generator=seeded())
-    expected = plain(network, network.weights, batch, "relu")
+    expected = network.plain(network.weights, batch)
     assert relative_error(network(batch), expected) < 2e-6
