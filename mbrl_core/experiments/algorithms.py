@@ -10,6 +10,7 @@ import torch
 from mbrl_core.cartpole import CARTPOLE
 from mbrl_core.errors import BookError
 from mbrl_core.experiments import (
+    costs,
     model_errors,
     model_recipes,
     policy_learning,
@@ -25,7 +26,6 @@ from mbrl_core.experiments.presets import Changes
 from mbrl_core.experiments.progress import Arrays, Progress
 from mbrl_core.learners.dhmbpo import Dhmbpo, DhmbpoSettings
 from mbrl_core.learners.mbpo import Mbpo, MbpoSettings
-from mbrl_core.learners.model_based import ModelBasedSettings
 from mbrl_core.learners.online import OnlineLearner, OnlineSettings
 from mbrl_core.learners.sac import Sac, SacSettings
 from mbrl_core.learners.slbo import Slbo, SlboSettings
@@ -104,44 +104,6 @@ def _cartpole(
     return Algorithm(revision, settings, checked, run, seconds)
 
 
-_SECONDS_PER_PRODUCT = 1.5e-11  # one multiplication and addition, at 130 GFLOP/s
-
-
-def _sac_step_seconds(s: SacSettings) -> float:
-    products = (9 + 7 / s.actor_period) * s.batch_size * (s.depth - 0.8) * s.width**2
-    return s.updates_per_step * (1.5e-3 / s.actor_period + products * _SECONDS_PER_PRODUCT)
-
-
-def _model_step_seconds(s: ModelBasedSettings, imagined_rows: float) -> float:
-    # Early stopping makes about ten passes over the data, which on average is half collected.
-    fit_steps = s.fit_steps or 5 * s.steps / s.model_batch_size
-    rows = 3 * s.members * s.model_batch_size * fit_steps / s.refit_period + imagined_rows
-    return _sac_step_seconds(s) + rows * s.model_depth * s.model_width**2 * _SECONDS_PER_PRODUCT
-
-
-def _mbpo_step_seconds(s: MbpoSettings) -> float:
-    return _model_step_seconds(s, s.rollouts_per_step * sum(s.rollout_lengths) / 2)
-
-
-def _dhmbpo_step_seconds(s: DhmbpoSettings) -> float:
-    steps = s.updates_per_step * s.training_horizon
-    return 1e-3 * steps + _model_step_seconds(s, 3 * steps * s.batch_size)
-
-
-def _steve_step_seconds(s: SteveSettings) -> float:
-    model, head = s.model_depth * s.model_width**2, s.head_depth * s.head_width**2
-    imagined = s.members * s.horizon * (model + (s.members + 1) * head)
-    critics = (s.members**2 * (s.horizon + 1) + 2 * s.members + 6) * (s.depth - 0.8) * s.width**2
-    fit = 3 * s.members * s.model_batch_size * (model + 2 * head) * s.fit_steps / s.refit_period
-    products = s.updates_per_step * s.batch_size * (imagined + critics) + fit
-    return 2e-3 * s.updates_per_step + products * _SECONDS_PER_PRODUCT
-
-
-def _slbo_step_seconds(s: SlboSettings) -> float:
-    policy_step = 2e-5 * s.imagined_steps + s.horizon * (1e-4 + 4e-10 * s.model_width**2)
-    return s.rounds * (s.policy_steps * policy_step + 3e-3 * s.fit_steps) / s.stage_steps
-
-
 ALGORITHMS: dict[str, Algorithm] = {
     "world-model": _cartpole(
         1, model_errors.one_step_errors, ModelSettings, {"model_patience": 20}, lambda s: 2
@@ -177,9 +139,9 @@ ALGORITHMS: dict[str, Algorithm] = {
         {"iterations": 40, "horizon": 200, "both_actions": True},
         lambda s: (0.6 + (0 if s.both_actions else 8e-4) * s.horizon) * s.iterations,
     ),
-    "sac": _online(2, Sac, SacSettings, presets.sac, _sac_step_seconds),
-    "mbpo": _online(4, Mbpo, MbpoSettings, presets.mbpo, _mbpo_step_seconds),
-    "dhmbpo": _online(2, Dhmbpo, DhmbpoSettings, presets.dhmbpo, _dhmbpo_step_seconds),
+    "sac": _online(2, Sac, SacSettings, presets.sac, costs.sac_step),
+    "mbpo": _online(4, Mbpo, MbpoSettings, presets.mbpo, costs.mbpo_step),
+    "dhmbpo": _online(2, Dhmbpo, DhmbpoSettings, presets.dhmbpo, costs.dhmbpo_step),
     "model-recipes": Algorithm(
         1,
         model_recipes.RecipeSettings,
@@ -202,7 +164,7 @@ ALGORITHMS: dict[str, Algorithm] = {
         track_record.run_track_record,
         lambda s: 2e-3 * s.transitions,
     ),
-    "mve": _online(1, Steve, SteveSettings, presets.mve, _steve_step_seconds),
-    "steve": _online(1, Steve, SteveSettings, presets.steve, _steve_step_seconds),
-    "slbo": _online(2, Slbo, SlboSettings, presets.slbo, _slbo_step_seconds),
+    "mve": _online(1, Steve, SteveSettings, presets.mve, costs.steve_step),
+    "steve": _online(1, Steve, SteveSettings, presets.steve, costs.steve_step),
+    "slbo": _online(2, Slbo, SlboSettings, presets.slbo, costs.slbo_step),
 }

@@ -16,11 +16,12 @@ import mbrl_core
 from mbrl_core import places
 from mbrl_core.errors import BookError
 from mbrl_core.publishing.checks import check_pair
-from mbrl_core.publishing.notebooks import chapter_scripts, execute, find_chapter
+from mbrl_core.publishing.notebooks import chapter_scripts, execute, figure_image, find_chapter
 from mbrl_core.publishing.parameters import check_parameters
 from mbrl_core.publishing.standalone import standalone_page
 
 SOURCES = ("_config.yml", "_toc.yml", "book", "notebooks")
+HEADLINE, HEADLINE_FILE = "fig-value-horizon", "book/_static/headline.png"  # for the README
 _LITTER = shutil.ignore_patterns(".*", "__pycache__", "runs", "_book")
 
 
@@ -56,6 +57,8 @@ def build_book(*, update: bool, execute_chapters: bool) -> Path:
         if update:
             shutil.copyfile(copy.with_suffix(".ipynb"), script.with_suffix(".ipynb"))
             script.touch()  # Jupyter refuses a pair whose notebook is newer than its script
+            if image := figure_image(nbformat.read(copy.with_suffix(".ipynb"), 4), HEADLINE):
+                (book / HEADLINE_FILE).write_bytes(image)
     return render(staged, book) / "index.html"
 
 

@@ -1,5 +1,6 @@
 """Executing a chapter's script into a notebook whose only changing parts are its outputs."""
 
+import base64
 import os
 import sys
 import tempfile
@@ -57,6 +58,14 @@ def execute(
             cause = error.evalue if error.ename == "BookError" else f"{error.ename}: {error.evalue}"
             raise BookError(f"{script.stem} stopped in cell {error.exec_count}: {cause}") from error
     return _tidy(notebook)
+
+
+def figure_image(notebook: NotebookNode, name: str) -> bytes | None:
+    """The PNG of the figure with this name, if the chapter has one."""
+    for cell in notebook.cells:
+        if cell.metadata.get("mystnb", {}).get("figure", {}).get("name") == name:
+            return base64.b64decode(cell.outputs[0].data["image/png"])
+    return None
 
 
 def _tidy(notebook: NotebookNode) -> NotebookNode:

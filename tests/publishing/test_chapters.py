@@ -10,8 +10,8 @@ from bs4 import BeautifulSoup
 
 from mbrl_core import places
 from mbrl_core.errors import BookError
-from mbrl_core.publishing.book import copy_book, run_chapter
-from mbrl_core.publishing.notebooks import chapter_scripts, find_chapter
+from mbrl_core.publishing.book import HEADLINE, HEADLINE_FILE, copy_book, run_chapter
+from mbrl_core.publishing.notebooks import chapter_scripts, figure_image, find_chapter
 from mbrl_core.publishing.parameters import KINDS, check_parameters, declared_parameters
 
 BOOK = places.shipped_book()
@@ -67,6 +67,12 @@ def test_the_exercises_have_valid_parameters(script):
         chapter, *words = shlex.split(exercise)
         assert find_chapter(BOOK, chapter) == script
         assert parameters_for(chapter, **dict(zip(words[1::3], words[2::3], strict=True)))
+
+
+def test_the_readmes_figure_is_the_chapters():
+    notebook = nbformat.read(find_chapter(BOOK, "08").with_suffix(".ipynb"), 4)
+    assert (BOOK / HEADLINE_FILE).read_bytes() == figure_image(notebook, HEADLINE)
+    assert f"]({HEADLINE_FILE})" in (BOOK / "README.md").read_text("utf-8")
 
 
 def test_plain_papermill_really_runs_changed_parameters(tmp_path):
