@@ -141,7 +141,7 @@ ALGORITHMS: dict[str, Algorithm] = {
     ),
     "sac": _online(2, Sac, SacSettings, presets.sac, costs.sac_step),
     "mbpo": _online(4, Mbpo, MbpoSettings, presets.mbpo, costs.mbpo_step),
-    "dhmbpo": _online(2, Dhmbpo, DhmbpoSettings, presets.dhmbpo, costs.dhmbpo_step),
+    "dhmbpo": _online(3, Dhmbpo, DhmbpoSettings, presets.dhmbpo, costs.dhmbpo_step),
     "model-recipes": Algorithm(
         1,
         model_recipes.RecipeSettings,

@@ -137,11 +137,11 @@ _FAST_DHMBPO: Changes = {
     "depth": 2,
     "critics": 2,
     "learning_rate": 5e-4,
-    "target_rate": 0.01,
-    # So few real steps are soon learned by heart, unless the weights decay hard.
+    "target_rate": 0.02,
+    "averaged_updates": 400,
     "model_depth": 3,
-    "model_learning_rate": 1e-2,
-    "model_decay": 12,
+    "model_learning_rate": 4e-3,
+    "model_decay": 2,
     "model_batch_size": 128,
     "beta": 0,
     "refit_period": 250,
@@ -149,14 +149,21 @@ _FAST_DHMBPO: Changes = {
     "first_fit_steps": 800,
     "recent_share": 0.25,
     # With all of a small model's error as noise, the walker settles for a slow shuffle.
-    "noise_scale": 0.5,
+    "noise_scale": 0.7,
     "distribution_horizon": 50,
     "distribution_period": 50,
+    "opening_share": 0.06,
+}
+
+_DHMBPO_BUDGETS = _BUDGETS | {
+    "Hopper": {"steps": 50_000},
+    "Walker2d": {"steps": 100_000},
+    "HalfCheetah": {"steps": 50_000},
 }
 
 
 def dhmbpo(task: str) -> dict[str, Changes]:
-    paper = _for_task(task, _BUDGETS) | _DHMBPO
+    paper = _for_task(task, _DHMBPO_BUDGETS) | _DHMBPO
     fast = paper | _FAST_DHMBPO
     return {
         "paper": paper | _for_task(task, _SHORT_WARMUP),
