@@ -23,6 +23,7 @@ browser: .venv/installed
 bench: .venv/installed .venv-peers/installed
 	$(BIN)/python tests/benchmarks/compare.py .venv-peers/bin/python
 	$(BIN)/python tests/benchmarks/growth.py
+	$(BIN)/python tests/benchmarks/doors.py
 
 rivals: .venv/installed .venv-peers/installed
 	$(BIN)/python tests/benchmarks/rivals.py .venv-peers/bin/python

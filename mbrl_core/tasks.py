@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import gymnasium
+import mujoco
 import torch
 from gymnasium.spaces import Box
 from gymnasium.wrappers import FlattenObservation, TimeLimit, TransformAction
@@ -75,9 +76,10 @@ def make_plain_environment(task_id: str) -> Environment:
     """The task as Gymnasium has it."""
     if ":" not in task_id and task_id not in gymnasium.registry:
         raise unknown_name("Gymnasium task", task_id, gymnasium.registry)
+    mujoco.set_mju_user_warning(warnings.warn)  # or it writes a log into the working directory
     try:
         with warnings.catch_warnings():  # v4 is deliberate: the published curves use it
-            warnings.filterwarnings("ignore", message=".*is out of date")
+            warnings.filterwarnings("ignore", message=".*is out of date|compiler attribute")
             return gymnasium.make(task_id, disable_env_checker=True)
     except (gymnasium.error.Error, ImportError) as error:
         raise BookError(f"Gymnasium cannot make {task_id}: {error}") from error

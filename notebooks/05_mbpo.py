@@ -43,7 +43,7 @@ from mbrl_core.learners.sac import Sac
 from mbrl_core.publishing.animation import show_policy
 from mbrl_core.publishing.chapter import Chapter, glue_text, preset_table, table
 from mbrl_core.publishing.claims import Claim, show_claims
-from mbrl_core.publishing.figures import COLOURS, plot_seeds, show
+from mbrl_core.publishing.figures import COLOURS, plot_published, plot_returns, plot_seeds, show
 from mbrl_core.publishing.others import authors_curve
 from mbrl_core.tasks import load_task
 from mbrl_core.values import parse_list, parse_value
@@ -56,17 +56,13 @@ experiment = Experiment.of("mbpo", task, preset, **changes | {"steps": steps})
 live_experiment = Experiment.of("mbpo", "InvertedPendulum-v5", "fast", steps=live_steps)
 chapter = Chapter([experiment], seeds, recompute)
 runs = chapter.runs(experiment)
-authors = authors_curve(task).loc[:steps]
+authors = authors_curve("MBPO", task).loc[:steps]
 
 # %% mystnb={"figure": {"caption": "Our MBPO beside the authors'. Thin lines are our seeds and the thick line is their mean. The grey band is not ours: it is the mean ± one standard deviation of five runs by Janner et al. on the older v2 task, as republished by Kubo et al. Compare Fig. 2 of the replication.", "name": "fig-mbpo-return"}, "image": {"alt": "Our MBPO beside the authors'."}} tags=["hide-input"]
 figure, axes = plt.subplots(figsize=(7.5, 3.5))
-if len(authors):
-    grey, (middle, spread) = COLOURS["published"], authors.T.to_numpy()
-    axes.fill_between(authors.index, middle - spread, middle + spread, color=grey, alpha=0.15, lw=0)
-    axes.plot(authors["mean"], "--", color=grey, label="Janner et al. (published)")
-plot_seeds(axes, [run.series("return") for run in runs], COLOURS["MBPO"], f"ours, {preset} preset")
-axes.set(xlabel="real steps, with the warm-up", ylabel="return of an episode", title=task)
-axes.xaxis.set_major_formatter("{x:,.0f}")
+plot_published(axes, authors, "Janner et al. (published)")
+plot_returns(axes, runs, COLOURS["MBPO"], f"ours, {preset} preset")
+axes.set(ylabel="return of an episode", title=task)
 axes.legend(loc="lower right")
 show(figure, "mbpo-return")
 

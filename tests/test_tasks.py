@@ -42,3 +42,11 @@ def test_actions_are_rescaled_to_the_task():
 def test_an_unusable_task_is_refused(task, message):
     with pytest.raises(BookError, match=message):
         load_task(task)
+
+
+def test_making_a_task_is_silent_and_leaves_no_file(tmp_path, monkeypatch, capfd, recwarn):
+    monkeypatch.chdir(tmp_path)
+    make_environment("HalfCheetah-v4")
+    assert capfd.readouterr() == ("", "")
+    assert not recwarn.list
+    assert not list(tmp_path.iterdir())

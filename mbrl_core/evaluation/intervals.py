@@ -2,7 +2,7 @@
 
 import math
 
-from scipy import stats
+import scipy
 from torch import Tensor
 
 
@@ -12,5 +12,5 @@ def prediction_interval(values: Tensor) -> tuple[Tensor, Tensor]:
     It treats the truth as one more member, so it cannot see a mistake that all of them share.
     """
     members = len(values)
-    factor = float(stats.t.ppf(0.975, members - 1)) * math.sqrt(1 + 1 / members)
+    factor = float(scipy.special.stdtrit(members - 1, 0.975)) * math.sqrt(1 + 1 / members)
     return values.mean(0) - factor * values.std(0), values.mean(0) + factor * values.std(0)

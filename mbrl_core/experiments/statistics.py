@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy import stats
+import scipy
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,8 @@ class Estimate:
         sample = np.array(list(values), float)
         count, margin = len(sample), math.inf
         if count > 1:
-            margin = float(stats.t.ppf(0.975, count - 1) * sample.std(ddof=1) / math.sqrt(count))
+            factor = scipy.special.stdtrit(count - 1, 0.975)
+            margin = float(factor * sample.std(ddof=1) / math.sqrt(count))
         return cls(float(sample.mean()), margin, count)
 
     @property

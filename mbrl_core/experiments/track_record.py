@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy
 from pydantic import Field
-from scipy import stats
 
 from mbrl_core.data.logs import read_log
 from mbrl_core.evaluation.offline import EvaluationSettings, fit_assessor, judge, start_states
@@ -83,6 +83,6 @@ def scores(estimates: Array, truth: Array) -> dict[str, float]:
     span = np.ptp(truth)
     return {
         "error": float(np.abs(estimates - truth).mean() / span),
-        "rank correlation": float(stats.spearmanr(estimates, truth).statistic),
+        "rank correlation": float(scipy.stats.spearmanr(estimates, truth).statistic),
         "regret": float((truth.max() - truth[estimates.argmax()]) / span),
     }

@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable, Sequence
 from typing import ClassVar
 
+import scipy
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
-from scipy.signal import lfilter
 from torch import Tensor
 
 from mbrl_core.data.transitions import Transitions
@@ -118,7 +118,7 @@ def discounted_sums(terms: Tensor, episodes: Episodes, factor: float) -> Tensor:
     steps = torch.repeat_interleave(torch.tensor([len(rows) for rows, _ in episodes]))
     table = torch.zeros(len(episodes), len(episodes[0][0]))
     table[steps, columns] = terms
-    sums = lfilter([1], [1, -factor], table.flip(0).numpy(), axis=0)
+    sums = scipy.signal.lfilter([1], [1, -factor], table.flip(0).numpy(), axis=0)
     return torch.from_numpy(sums).float().flip(0)[steps, columns]
 
 

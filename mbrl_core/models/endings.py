@@ -1,7 +1,7 @@
 """The chance that a step ends its episode, and what such a step earns."""
 
+import scipy
 import torch
-from scipy.optimize import brentq
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, embedding
 
@@ -63,5 +63,7 @@ class Endings:
         logits = self._network(inputs, member=member)[0, :, 0].double()
         if 0 < (count := int(terminated.sum())) < len(terminated):
             reach = float(logits.abs().max()) + 50
-            shift = brentq(lambda x: float((logits + x).sigmoid().sum()) - count, -reach, reach)
+            shift = scipy.optimize.brentq(
+                lambda x: float((logits + x).sigmoid().sum()) - count, -reach, reach
+            )
             self._network.layers[-1].bias[member, 0] += shift

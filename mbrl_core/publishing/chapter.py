@@ -41,9 +41,9 @@ class Chapter:
         torch.set_num_threads(1)
         use_book_style()
 
-    def runs(self, experiment: Experiment) -> list[Run]:
-        """One run for each seed. Prints whether they were loaded or computed."""
-        return get_runs(experiment, self.seeds, recompute=self._recompute)
+    def runs(self, experiment: Experiment, most: int | None = None) -> list[Run]:
+        """A run for each seed, or for the first ``most``. Prints which had to be computed."""
+        return get_runs(experiment, self.seeds[:most], recompute=self._recompute)
 
 
 def by_case(runs: Sequence[Run]) -> pd.DataFrame:

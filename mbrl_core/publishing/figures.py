@@ -10,6 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from myst_nb import glue
 
+from mbrl_core.experiments.runs import Run
+
 COLOURS = {
     "truth": "#000000",
     "published": "#666666",
@@ -27,6 +29,7 @@ COLOURS = {
     "replication": "#D55E00",
     "our variant": "#44AA99",
     "MBPO": "#009E73",
+    "DHMBPO": "#332288",
     "MVE": "#999933",
     "STEVE": "#882255",
     "SLBO": "#6699CC",
@@ -61,6 +64,23 @@ def plot_seeds(axes: Axes, curves: Sequence[Any], colour: str, label: str | None
     frame = pd.concat([pd.Series(curve) for curve in curves], axis=1)
     axes.plot(frame, color=colour, linewidth=0.7, alpha=0.35)
     axes.plot(frame.mean(axis=1), color=colour, linewidth=2, label=label)
+
+
+def plot_returns(axes: Axes, runs: Sequence[Run], colour: str, label: str | None = None) -> None:
+    """Learning curves, against real steps."""
+    plot_seeds(axes, [run.series("return") for run in runs], colour, label)
+    axes.set(xlabel="real steps (thousands)")
+    axes.xaxis.set_major_formatter(lambda step, _: f"{step / 1000:g}")
+
+
+def plot_published(axes: Axes, curve: pd.DataFrame, label: str) -> None:
+    """Someone else's mean and deviation, in grey. An empty curve draws nothing."""
+    if len(curve):
+        grey, (middle, spread) = COLOURS["published"], curve.T.to_numpy()
+        axes.fill_between(
+            curve.index, middle - spread, middle + spread, color=grey, alpha=0.15, lw=0
+        )
+        axes.plot(curve["mean"], "--", color=grey, label=label)
 
 
 def plot_estimates(axes: Axes, found: pd.DataFrame) -> None:

@@ -14,22 +14,30 @@ from mbrl_core.models.hardware import AUTO
 HERE, ROUNDS = Path(__file__).parent, 5
 TABLE = HERE.parents[1] / "book" / "speed_table.txt"
 
-# Our workload: its description, and each peer's workload.
-COMPARISONS = {
-    "cartpole_fit": ("One epoch of the five cart-pole networks", {"eager torch": "eager_fit"}),
-    "cartpole_rollout": ("20,000 × 1,000 informed steps", {"eager torch": "eager_rollout"}),
-    "sac_update": (
-        "SAC update, 2×256, batch 256",
-        {
-            "SBX, 1 update a call": "sbx_update 1",
-            f"SBX, {w.SAC_UPDATES} a call": f"sbx_update {w.SAC_UPDATES}",
-            "Stable-Baselines3": "sb3_update",
-            "mbrl-lib": "mbrl_update",
-        },
-    ),
-    "ensemble_update": ("Ensemble step, 7 × 4×200", {"mbrl-lib": "mbrl_ensemble_update"}),
-    "model_steps": ("100,000 model steps", {"mbrl-lib": "mbrl_model_steps"}),
+SAC_UPDATES = {
+    "SBX, 1 update a call": "sbx_update 1",
+    f"SBX, {w.SAC_UPDATES} a call": f"sbx_update {w.SAC_UPDATES}",
+    "Stable-Baselines3": "sb3_update",
+    "mbrl-lib": "mbrl_update",
 }
+SAC_RUNS = {"SBX": "sac_run sbx", "Stable-Baselines3": "sac_run stable_baselines3"}
+FITS, STEPS = {"mbrl-lib": "mbrl_ensemble_update"}, {"mbrl-lib": "mbrl_model_steps"}
+TINY, HUGE = "WIDTH=48 BATCH=60 STATE=3 ACTION=1", "WIDTH=400 BATCH=500 STATE=348 ACTION=17"
+SMALL = "WIDTH=128 MEMBERS=4 ELITES=4 MODEL_WIDTH=128"
+
+# A description, our workload, each peer's workload, and the sizes that are not the usual ones.
+COMPARISONS = [
+    ("One epoch of the five cart-pole networks", "cartpole_fit", {"eager torch": "eager_fit"}, ""),
+    ("20,000 × 1,000 informed steps", "cartpole_rollout", {"eager torch": "eager_rollout"}, ""),
+    ("SAC update, 2×48, batch 60, 3 variables", "sac_update", SAC_UPDATES, TINY),
+    ("SAC update, 2×256, batch 256", "sac_update", SAC_UPDATES, ""),
+    ("SAC update, 2×400, batch 500, 348 variables", "sac_update", SAC_UPDATES, HUGE),
+    ("Ensemble step, 7 × 4×200", "ensemble_update", FITS, ""),
+    ("Ensemble step, 7 × 4×50, batch 32", "ensemble_update", FITS, "MODEL_WIDTH=50 BATCH=32"),
+    ("100,000 model steps", "model_steps", STEPS, ""),
+    ("Whole SAC run, 2×128", "sac_run", SAC_RUNS, SMALL),
+    ("Whole MBPO run, 2×128 and 4 × 4×128", "mbpo_run", {"mbrl-lib": "mbrl_run"}, SMALL),
+]
 
 
 def start(python, script):
@@ -45,27 +53,31 @@ def milliseconds(worker, workload):
 
 
 def compare(ours, peers):
-    for name, (description, rivals) in COMPARISONS.items():
+    for description, name, rivals, sizes in COMPARISONS:
         formats = {"float32", "float32" if "cartpole" in name else AUTO.number_format}
         turns = {(ours, precision): f"{name} {precision}" for precision in formats}
         turns |= {(peers, rival): workload for rival, workload in rivals.items()}
         rounds = [
-            {key: milliseconds(key[0], job) for key, job in turns.items()} for _ in range(ROUNDS)
+            {key: milliseconds(key[0], f"{job} {sizes}") for key, job in turns.items()}
+            for _ in range(ROUNDS)
         ]
         times = {key[1]: statistics.median(each[key] for each in rounds) for key in turns}
         for precision in sorted(formats):
-            for rival in rivals:
-                mine, theirs = times[precision], times[rival]
-                yield (
-                    f"| {description} | {precision} | {mine:,.1f} | {rival} | {theirs:,.1f} "
-                    f"| {theirs / mine:.1f}× |"
-                )
+            mine, (best, *others) = times[precision], sorted(rivals, key=times.get)
+            rest = "; ".join(f"{rival}: {times[rival] / mine:.1f}×" for rival in others)
+            yield (
+                f"| {description} | {precision} | {mine:,.{2 if mine < 10 else 0}f} | {best} "
+                f"| **{times[best] / mine:.1f}×** | {rest} |"
+            )
 
 
 def main(peer_python):
     if hasattr(os, "sched_setaffinity"):  # JAX uses every core that it may
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-    lines = ["| Work | Our format | Ours (ms) | Peer | Peer (ms) | Ratio |", "|-|-|-:|-|-:|-:|"]
+    lines = [
+        "| Work | Format | Ours (ms) | Fastest peer | Ratio | Other peers |",
+        "|-|-|-:|-|-:|-|",
+    ]
     with start(sys.executable, "ours.py") as ours, start(peer_python, "peers.py") as peers:
         for line in compare(ours, peers):
             print(line, flush=True)

@@ -7,6 +7,9 @@ from mbrl_core.cartpole import cartpole_ends, linear_controller, random_cartpole
 from mbrl_core.cores import one_core
 from mbrl_core.data.buffers import ReplayBuffer
 from mbrl_core.data.transitions import Transitions
+from mbrl_core.experiments.algorithms import ALGORITHMS
+from mbrl_core.experiments.experiment import Experiment
+from mbrl_core.experiments.progress import Progress
 from mbrl_core.learners.sac import Sac, SacSettings
 from mbrl_core.models.delta import DeltaModel, DeltaModelSettings
 from mbrl_core.models.ensemble import Ensemble, EnsembleSettings
@@ -59,6 +62,28 @@ def model_steps(precision):
     model = ensemble(precision)
     states, actions = torch.randn(w.MODEL_STEPS, w.STATE), torch.rand(w.MODEL_STEPS, w.ACTION)
     return torch.no_grad()(lambda: model.step(states, actions)), 1
+
+
+def whole_run(algorithm, steps, **changes):
+    changes |= {"warmup_steps": w.WARMUP, "steps": w.WARMUP + steps, "width": w.WIDTH}
+    changes |= {"evaluation_period": w.WARMUP + steps, "evaluation_episodes": 1}
+    settings = Experiment.of(algorithm, w.TASK, "paper", **changes).settings
+    return lambda: ALGORITHMS[algorithm].run(w.TASK, settings, 100, Progress()), 1
+
+
+def sac_run(precision):
+    return whole_run("sac", w.SAC_STEPS, precision=precision)
+
+
+def mbpo_run(precision):
+    return whole_run(
+        "mbpo",
+        w.MBPO_STEPS,
+        **{"members": w.MEMBERS, "elites": w.ELITES, "model_width": w.MODEL_WIDTH},
+        **{"refit_period": w.REFIT, "max_passes": w.PASSES, "updates_per_step": w.UPDATES},
+        **{"rollouts_per_step": w.ROLLOUTS, "rollout_lengths": (w.LENGTH, w.LENGTH)},
+        precision=precision,
+    )
 
 
 if __name__ == "__main__":

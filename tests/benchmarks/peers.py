@@ -1,5 +1,7 @@
 """The peers' side of each comparison, each through its own interface and with its defaults."""
 
+import importlib
+import tempfile
 from types import SimpleNamespace
 
 import gymnasium
@@ -10,8 +12,9 @@ from torch import nn
 
 
 class Spaces(gymnasium.Env):
-    observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (w.STATE,))
-    action_space = gymnasium.spaces.Box(-1, 1, (w.ACTION,))
+    def __init__(self):
+        self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (w.STATE,))
+        self.action_space = gymnasium.spaces.Box(-1, 1, (w.ACTION,))
 
 
 def normal(*shape):
@@ -95,16 +98,19 @@ def sbx_update(together):
     return train, w.SAC_UPDATES
 
 
+def mbrl_sac_settings():
+    return {
+        **{"gamma": 0.99, "tau": 0.005, "alpha": 0.2, "lr": 3e-4, "hidden_size": w.WIDTH},
+        **{"policy": "Gaussian", "target_update_interval": 1, "device": "cpu"},
+        **{"automatic_entropy_tuning": True, "target_entropy": None},
+    }
+
+
 def mbrl_update():
     from mbrl.third_party.pytorch_sac_pranz24.sac import SAC
     from mbrl.util import ReplayBuffer
 
-    settings = SimpleNamespace(
-        **{"gamma": 0.99, "tau": 0.005, "alpha": 0.2, "lr": 3e-4, "hidden_size": w.WIDTH},
-        **{"policy": "Gaussian", "target_update_interval": 1, "device": "cpu"},
-        **{"automatic_entropy_tuning": True, "target_entropy": None},
-    )
-    agent = SAC(w.STATE, Spaces.action_space, settings)
+    agent = SAC(w.STATE, Spaces().action_space, SimpleNamespace(**mbrl_sac_settings()))
     buffer = ReplayBuffer(w.BUFFER, (w.STATE,), (w.ACTION,))
     states, never = normal(w.BUFFER, w.STATE), np.zeros(w.BUFFER, bool)
     buffer.add_batch(states, normal(w.BUFFER, w.ACTION), states, normal(w.BUFFER), never, never)
@@ -116,17 +122,18 @@ def mbrl_update():
     return train, w.SAC_UPDATES
 
 
+def mbrl_model_settings():
+    return {
+        **{"device": "cpu", "ensemble_size": w.MEMBERS, "hid_size": w.MODEL_WIDTH},
+        **{"propagation_method": "random_model", "learn_logvar_bounds": True},
+        "activation_fn_cfg": {"_target_": "torch.nn.SiLU"},
+    }
+
+
 def mbrl_ensemble():
     from mbrl.models import GaussianMLP
 
-    return GaussianMLP(
-        *(w.STATE + w.ACTION, w.STATE + 1, "cpu"),
-        ensemble_size=w.MEMBERS,
-        hid_size=w.MODEL_WIDTH,
-        propagation_method="random_model",
-        learn_logvar_bounds=True,
-        activation_fn_cfg={"_target_": "torch.nn.SiLU"},
-    )
+    return GaussianMLP(w.STATE + w.ACTION, w.STATE + 1, **mbrl_model_settings())
 
 
 def mbrl_ensemble_update():
@@ -145,6 +152,57 @@ def mbrl_model_steps():
     world = ModelEnv(Spaces(), model, hopper)
     state, actions = world.reset(normal(w.MODEL_STEPS, w.STATE)), normal(w.MODEL_STEPS, w.ACTION)
     return lambda: world.step(actions, state, sample=True), 1
+
+
+def sac_run(library):
+    from stable_baselines3.common.evaluation import evaluate_policy
+
+    def run():
+        agent = importlib.import_module(library).SAC(
+            *("MlpPolicy", w.TASK),
+            learning_starts=w.WARMUP,
+            policy_kwargs={"net_arch": [w.WIDTH] * 2},
+            device="cpu",
+        )
+        evaluate_policy(agent.learn(w.WARMUP + w.SAC_STEPS), agent.get_env(), n_eval_episodes=1)
+
+    return run, 1
+
+
+def mbrl_run():
+    from mbrl.algorithms import mbpo
+    from mbrl.env.termination_fns import no_termination
+    from omegaconf import OmegaConf
+
+    idle = w.REFIT - 1  # its loop takes this many steps before the first fit and update
+    sizes = {"_target_": "gymnasium.spaces.Box", "low": -1, "high": 1, "shape": "???"}
+    agent = {"_target_": "mbrl.third_party.pytorch_sac_pranz24.sac.SAC", "num_inputs": "???"}
+    algorithm = {
+        **{"normalize": True, "target_is_delta": True, "learned_rewards": True},
+        **{"freq_train_model": w.REFIT, "real_data_ratio": 0.05, "sac_samples_action": True},
+        **{"initial_exploration_steps": w.WARMUP - idle, "random_initial_explore": True},
+        **{"num_eval_episodes": 1, "dataset_size": w.BUFFER},
+        "agent": agent | {"action_space": sizes, "args": mbrl_sac_settings()},
+    }
+    overrides = {
+        **{"num_steps": 1, "epoch_length": idle + w.MBPO_STEPS, "freq_train_model": w.REFIT},
+        **{"num_elites": w.ELITES, "model_lr": 1e-3, "model_wd": 5e-5, "model_batch_size": w.BATCH},
+        **{"validation_ratio": 0.2, "num_epochs_train_model": w.PASSES, "patience": None},
+        **{"effective_model_rollouts_per_step": w.ROLLOUTS, "num_epochs_to_retain_sac_buffer": 1},
+        **{"rollout_schedule": [0, 1, w.LENGTH, w.LENGTH], "sac_batch_size": w.BATCH},
+        **{"num_sac_updates_per_step": w.UPDATES, "sac_updates_every_steps": 1},
+    }
+    model = {"_target_": "mbrl.models.GaussianMLP", "in_size": None, "out_size": None}
+    model |= mbrl_model_settings() | {"_recursive_": False}
+    config = {"algorithm": algorithm, "overrides": overrides, "dynamics_model": model}
+    config = OmegaConf.create(config | {"seed": 100, "device": "cpu"})
+
+    def run():
+        with tempfile.TemporaryDirectory() as folder:
+            tasks = gymnasium.make(w.TASK), gymnasium.make(w.TASK)
+            mbpo.train(*tasks, no_termination, config, silent=True, work_dir=folder)
+
+    return run, 1
 
 
 if __name__ == "__main__":
