@@ -15,6 +15,7 @@ parts:
   - caption: Beyond the papers
     chapters:
       - file: notebooks/08_when_to_trust
+      - file: notebooks/09_beyond_mbpo
       - file: notebooks/10_your_own_data
   - caption: Manual
     chapters:

@@ -25,6 +25,10 @@ def published_experiments() -> list[tuple[Experiment, range]]:
     return [
         *((experiment, range(10)) for experiment in cartpole),
         (Experiment.of("mbpo", "Hopper-v4", "fast"), range(5)),
+        (Experiment.of("dhmbpo", "Hopper-v4", "fast"), range(5)),
+        (Experiment.of("dhmbpo", "Hopper-v4", "fast", distribution_horizon=0), range(3)),
+        (Experiment.of("dhmbpo", "Hopper-v4", "fast", training_horizon=1), range(3)),
+        (Experiment.of("dhmbpo", "HalfCheetah-v4", "fast"), range(3)),
         (Experiment.of("model-recipes", "Walker2d-v4", "fast"), range(3)),
         *(
             (Experiment.of(algorithm, "InvertedPendulum-v4", "fast", steps=5000), range(3))
