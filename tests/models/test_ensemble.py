@@ -24,7 +24,7 @@ def noisy_line(rows, generator):
 def test_the_authors_layout_and_decay(sizes, count, generator):
     ensemble = Ensemble(*sizes, never_ends, EnsembleSettings(), generator)
     assert len(ensemble.network.weights) == 7 * count
-    decays = ensemble.network.split(torch.from_numpy(ensemble.optimiser._decay))
+    decays = ensemble.network.split(ensemble.optimiser._decay)
     expected = [2.5e-5, 5e-5, 7.5e-5, 7.5e-5, 1e-4]
     assert [float(layer.matrix.max()) for layer in decays] == pytest.approx(expected)
     assert not any(layer.bias.any() for layer in decays)
