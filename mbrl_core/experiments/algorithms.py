@@ -133,7 +133,7 @@ ALGORITHMS: dict[str, Algorithm] = {
         lambda s: 0.13 * s.iterations,
     ),
     "bsf-nfq": _cartpole(
-        2,
+        3,
         policy_learning.run_bsf_nfq,
         policy_learning.BsfNfqSettings,
         {"iterations": 40, "horizon": 200, "both_actions": True},
@@ -153,9 +153,9 @@ ALGORITHMS: dict[str, Algorithm] = {
     "trust": Algorithm(
         1,
         trust.TrustSettings,
-        partial(_study, trust.SCENES, {"transitions": 100_000, "fit_steps": 12_000}),
+        partial(_study, trust.SCENES, {"transitions": 100_000, "fit_steps": 12_000, "starts": 30}),
         trust.run_trust,
-        lambda s: 3.5e-3 * s.transitions,
+        lambda s: 3.5e-3 * s.transitions + 0.2 * s.starts,
     ),
     "track-record": Algorithm(
         1,

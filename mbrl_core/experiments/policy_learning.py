@@ -22,7 +22,7 @@ from mbrl_core.rollouts import World, play
 from mbrl_core.seeding import derive_seed, generator_for
 
 JUDGED_TOGETHER = 100
-AUDITIONS = 200
+AUDITIONS, STRETCH = 200, 3
 
 
 class NfqSettings(DataSettings, QSettings):
@@ -94,8 +94,10 @@ def run_bsf_nfq(task: str, settings: BsfNfqSettings, seed: int, progress: Progre
 
 
 def audition(model: World, qs: Sequence[QFunction], data: Transitions, steps: int) -> list[float]:
-    """Each policy's undiscounted return in the model, from the first states of logged episodes."""
-    scores = judge(model, qs, data.first_states()[:AUDITIONS], steps, discount=1)
+    """Each policy's undiscounted return in the model, from harder starts than the logged ones."""
+    logged = data.first_states()[:AUDITIONS]
+    starts = logged.mean(0) + STRETCH * (logged - logged.mean(0))
+    scores = judge(model, qs, starts, steps, discount=1)
     return [score["discounted_return"] for score in scores]
 
 

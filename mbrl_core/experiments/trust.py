@@ -34,7 +34,7 @@ class TrustSettings(Settings):
     """Gradient steps of the best model."""
     horizon: int = Field(1000, ge=10)
     """Steps in each rollout (K)."""
-    starts: int = Field(30, ge=4)
+    starts: int = Field(400, ge=4)
     """Real episodes for each policy."""
     discount: float = Field(0.99, gt=0, le=0.999)
     """The discount factor γ."""
