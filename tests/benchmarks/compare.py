@@ -35,7 +35,7 @@ COMPARISONS = [
     ("Ensemble step, 7 × 4×200", "ensemble_update", FITS, ""),
     ("Ensemble step, 7 × 4×50, batch 32", "ensemble_update", FITS, "MODEL_WIDTH=50 BATCH=32"),
     ("100,000 model steps", "model_steps", STEPS, ""),
-    ("Whole SAC run, 2×128", "sac_run", SAC_RUNS, SMALL),
+    ("1,000 steps of a SAC run, 2×128", "sac_run", SAC_RUNS, SMALL),
     ("Whole MBPO run, 2×128 and 4 × 4×128", "mbpo_run", {"mbrl-lib": "mbrl_run"}, SMALL),
 ]
 

@@ -9,12 +9,13 @@ from mbrl_core.data.buffers import ReplayBuffer
 from mbrl_core.data.transitions import Transitions
 from mbrl_core.experiments.algorithms import ALGORITHMS
 from mbrl_core.experiments.experiment import Experiment
+from mbrl_core.experiments.online import Training
 from mbrl_core.experiments.progress import Progress
 from mbrl_core.learners.sac import Sac, SacSettings
 from mbrl_core.models.delta import DeltaModel, DeltaModelSettings
 from mbrl_core.models.ensemble import Ensemble, EnsembleSettings
 from mbrl_core.rollouts import Endless, informed, rollout_value
-from mbrl_core.tasks import Task, hopper_ends
+from mbrl_core.tasks import Task, hopper_ends, load_task
 
 
 def cartpole_fit(precision):
@@ -64,26 +65,34 @@ def model_steps(precision):
     return torch.no_grad()(lambda: model.step(states, actions)), 1
 
 
-def whole_run(algorithm, steps, **changes):
-    changes |= {"warmup_steps": w.WARMUP, "steps": w.WARMUP + steps, "width": w.WIDTH}
-    changes |= {"evaluation_period": w.WARMUP + steps, "evaluation_episodes": 1}
-    settings = Experiment.of(algorithm, w.TASK, "paper", **changes).settings
-    return lambda: ALGORITHMS[algorithm].run(w.TASK, settings, 100, Progress()), 1
-
-
 def sac_run(precision):
-    return whole_run("sac", w.SAC_STEPS, precision=precision)
+    settings = SacSettings(
+        width=w.WIDTH, warmup_steps=w.WARMUP, evaluation_episodes=1, precision=precision
+    )
+    task = load_task(w.TASK)
+    training = Training(Sac(task, settings, torch.Generator()), task, settings, 100)
+    for _ in range(w.WARMUP):
+        training.step()
+
+    def run():
+        for _ in range(w.SAC_STEPS):
+            training.step()
+        training.evaluate()
+
+    return run, 1
 
 
 def mbpo_run(precision):
-    return whole_run(
-        "mbpo",
-        w.MBPO_STEPS,
+    steps = w.WARMUP + w.MBPO_STEPS
+    experiment = Experiment.of(
+        *("mbpo", w.TASK, "paper"),
+        **{"warmup_steps": w.WARMUP, "steps": steps, "width": w.WIDTH, "precision": precision},
+        **{"evaluation_period": steps, "evaluation_episodes": 1},
         **{"members": w.MEMBERS, "elites": w.ELITES, "model_width": w.MODEL_WIDTH},
         **{"refit_period": w.REFIT, "max_passes": w.PASSES, "updates_per_step": w.UPDATES},
         **{"rollouts_per_step": w.ROLLOUTS, "rollout_lengths": (w.LENGTH, w.LENGTH)},
-        precision=precision,
     )
+    return lambda: ALGORITHMS["mbpo"].run(w.TASK, experiment.settings, 100, Progress()), 1
 
 
 if __name__ == "__main__":

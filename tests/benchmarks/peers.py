@@ -155,16 +155,22 @@ def mbrl_model_steps():
 
 
 def sac_run(library):
+    """One run goes on from call to call, because SBX compiles afresh for each new agent."""
+    from stable_baselines3.common.env_util import make_vec_env
     from stable_baselines3.common.evaluation import evaluate_policy
 
+    agent = importlib.import_module(library).SAC(
+        *("MlpPolicy", w.TASK),
+        learning_starts=w.WARMUP,
+        policy_kwargs={"net_arch": [w.WIDTH] * 2},
+        device="cpu",
+    )
+    agent.learn(w.WARMUP)
+    tests = make_vec_env(w.TASK)
+
     def run():
-        agent = importlib.import_module(library).SAC(
-            *("MlpPolicy", w.TASK),
-            learning_starts=w.WARMUP,
-            policy_kwargs={"net_arch": [w.WIDTH] * 2},
-            device="cpu",
-        )
-        evaluate_policy(agent.learn(w.WARMUP + w.SAC_STEPS), agent.get_env(), n_eval_episodes=1)
+        agent.learn(w.SAC_STEPS, reset_num_timesteps=False)
+        evaluate_policy(agent, tests, n_eval_episodes=1)
 
     return run, 1
 
