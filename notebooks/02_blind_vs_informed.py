@@ -30,12 +30,13 @@ import pandas as pd
 
 from mbrl_core.cartpole import ANGLE_LIMIT, CartPoleSimulator
 from mbrl_core.experiments.experiment import Experiment
-from mbrl_core.experiments.offline import data_set, named_policy, world_model
 from mbrl_core.experiments.statistics import Estimate
-from mbrl_core.publishing.chapter import Chapter, glue_text, table
+from mbrl_core.publishing.chapter import Chapter
 from mbrl_core.publishing.claims import Claim, show_claims
 from mbrl_core.publishing.figures import COLOURS, QUALITY_COLOURS, QUALITY_NAMES, show
+from mbrl_core.publishing.text import glue_text, table
 from mbrl_core.rollouts import blind, informed, trajectories
+from mbrl_core.studies.offline import data_set, named_policy, world_model
 
 experiment = Experiment.of(
     "rollouts",

@@ -33,14 +33,15 @@ import torch
 
 from mbrl_core.errors import BookError
 from mbrl_core.experiments.experiment import Experiment
-from mbrl_core.experiments.offline import data_set, named_policy, world_model
 from mbrl_core.experiments.statistics import Estimate
-from mbrl_core.experiments.value_estimates import true_values
 from mbrl_core.learners.fitted_q import FittedQ, fqe_target
-from mbrl_core.publishing.chapter import Chapter, glue_text, table
+from mbrl_core.publishing.chapter import Chapter
 from mbrl_core.publishing.claims import Claim, show_claims
 from mbrl_core.publishing.figures import COLOURS, plot_seeds, show
+from mbrl_core.publishing.text import glue_text, table
 from mbrl_core.rollouts import informed, rollout_value
+from mbrl_core.studies.offline import data_set, named_policy, world_model
+from mbrl_core.studies.value_estimates import true_values
 
 
 def evaluation(method, name, preset="paper", **changes):

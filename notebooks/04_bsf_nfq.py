@@ -33,13 +33,14 @@ import torch
 
 from mbrl_core.cartpole import CartPoleSimulator
 from mbrl_core.experiments.experiment import Experiment
-from mbrl_core.experiments.offline import data_set, world_model
-from mbrl_core.experiments.policy_learning import AUDITIONS, judge
 from mbrl_core.experiments.statistics import Estimate
 from mbrl_core.learners.fitted_q import FittedQ, bsf_nfq_target
-from mbrl_core.publishing.chapter import Chapter, glue_text, table
+from mbrl_core.publishing.chapter import Chapter
 from mbrl_core.publishing.claims import Claim, show_claims
 from mbrl_core.publishing.figures import COLOURS, plot_seeds, show
+from mbrl_core.publishing.text import glue_text, table
+from mbrl_core.studies.offline import data_set, world_model
+from mbrl_core.studies.policy_learning import AUDITIONS, judge
 from mbrl_core.values import parse_value
 
 # `papermill -p` passes a mapping as text.
@@ -273,7 +274,10 @@ plt.show()
 # model can hold the same test as the simulator. Play each policy in it for the test's full length,
 # and take the one with the highest *undiscounted* return, which a late fall or a slow drift lowers.
 #
-# ```{literalinclude} ../mbrl_core/experiments/policy_learning.py
+# The model is slightly wrong, so a policy that only just passes there may fail for real. We therefore
+# make its test harder than the real one, and spread the starts further out.
+#
+# ```{literalinclude} ../mbrl_core/studies/policy_learning.py
 # :pyobject: audition
 # ```
 #

@@ -41,10 +41,11 @@ from mbrl_core.experiments.statistics import Estimate
 from mbrl_core.learners.mbpo import Mbpo
 from mbrl_core.learners.sac import Sac
 from mbrl_core.publishing.animation import show_policy
-from mbrl_core.publishing.chapter import Chapter, glue_text, preset_table, table
+from mbrl_core.publishing.chapter import Chapter
 from mbrl_core.publishing.claims import Claim, show_claims
 from mbrl_core.publishing.figures import COLOURS, plot_published, plot_returns, plot_seeds, show
 from mbrl_core.publishing.others import authors_curve
+from mbrl_core.publishing.text import glue_text, preset_table, table
 from mbrl_core.tasks import load_task
 from mbrl_core.values import parse_list, parse_value
 

@@ -33,8 +33,9 @@ import torch
 from mbrl_core.errors import BookError
 from mbrl_core.experiments.experiment import Experiment
 from mbrl_core.learners.steve import inverse_variance_mix
-from mbrl_core.publishing.chapter import Chapter, preset_table, table
+from mbrl_core.publishing.chapter import Chapter
 from mbrl_core.publishing.figures import COLOURS, plot_seeds
+from mbrl_core.publishing.text import preset_table, table
 from mbrl_core.rollouts import informed, trajectories
 from mbrl_core.tasks import never_ends
 

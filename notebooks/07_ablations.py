@@ -33,9 +33,10 @@ from mbrl_core.experiments.experiment import Experiment
 from mbrl_core.experiments.presets import DIFFERENCES
 from mbrl_core.experiments.replay import run_to_replay, stored_actor
 from mbrl_core.experiments.statistics import Estimate
-from mbrl_core.publishing.chapter import Chapter, glue_text, table
+from mbrl_core.publishing.chapter import Chapter
 from mbrl_core.publishing.claims import Claim, show_claims
 from mbrl_core.publishing.figures import COLOURS
+from mbrl_core.publishing.text import glue_text, table
 from mbrl_core.tasks import make_environment
 from mbrl_core.values import parse_list
 
@@ -111,7 +112,7 @@ for error in (0.03, 0.3):
 #   the model, so an interval that is too narrow teaches the policy to count on precision that the
 #   robot lacks.
 #
-# ```{literalinclude} ../mbrl_core/experiments/model_recipes.py
+# ```{literalinclude} ../mbrl_core/studies/model_recipes.py
 # :pyobject: error_and_coverage
 # ```
 #

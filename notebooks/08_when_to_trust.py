@@ -27,9 +27,10 @@ import pandas as pd
 
 from mbrl_core.experiments.experiment import Experiment
 from mbrl_core.experiments.statistics import Estimate
-from mbrl_core.publishing.chapter import Chapter, by_case, glue_text, table
+from mbrl_core.publishing.chapter import Chapter, by_case
 from mbrl_core.publishing.claims import Claim, show_claims
 from mbrl_core.publishing.figures import COLOURS, QUALITY_COLOURS, plot_seeds
+from mbrl_core.publishing.text import glue_text, table
 from mbrl_core.values import parse_value
 
 changes = parse_value(changes) if isinstance(changes, str) else changes  # `papermill -p` gives text
@@ -102,7 +103,7 @@ plt.show()
 # episodes, and the models start from the same first states. Values are discounted by 0.99, and their
 # errors are percentages of the steady policy's true value.
 #
-# ```{literalinclude} ../mbrl_core/experiments/horizons.py
+# ```{literalinclude} ../mbrl_core/studies/horizons.py
 # :pyobject: curves
 # ```
 #
@@ -204,7 +205,7 @@ table(pd.DataFrame(at_the_end).map(lambda errors: f"{Estimate.of(errors):.2f}"))
 # The tuning is a plain evolution strategy. It adds a linear term to the steady policy, and keeps
 # whichever terms that member likes best.
 #
-# ```{literalinclude} ../mbrl_core/experiments/trust.py
+# ```{literalinclude} ../mbrl_core/studies/trust.py
 # :pyobject: Study.optimised
 # :dedent: 4
 # ```

@@ -19,7 +19,7 @@
 
 # %% mystnb={"code_prompt_hide": "Hide the parameters", "code_prompt_show": "Show the parameters"} tags=["parameters", "hide-cell"]
 seeds: list[int] = [0, 1, 2, 3, 4]  # one run for each; the later sections use the first three
-tasks: str = "Hopper-v4"  # any Gymnasium tasks with box spaces
+tasks: str = "Hopper-v4,Walker2d-v4"  # any Gymnasium tasks with box spaces
 changes: dict = {}  # settings of the runs on those tasks, by name
 horizons: list[int] = [2, 5, 20, 50, 200]  # rollout lengths in the live cell
 recompute: bool = False  # ignore the stored runs
@@ -32,18 +32,19 @@ import torch
 
 from mbrl_core.cores import one_core
 from mbrl_core.data.buffers import ReplayBuffer
+from mbrl_core.episodes import Episodes
 from mbrl_core.errors import BookError
 from mbrl_core.experiments.experiment import Experiment
-from mbrl_core.experiments.online import Episodes
 from mbrl_core.experiments.replay import run_to_replay, stored_actor
 from mbrl_core.experiments.runner import get_runs
 from mbrl_core.experiments.statistics import Estimate
 from mbrl_core.learners.dhmbpo import Dhmbpo
 from mbrl_core.publishing.animation import show_policy
-from mbrl_core.publishing.chapter import Chapter, preset_table, table
+from mbrl_core.publishing.chapter import Chapter
 from mbrl_core.publishing.claims import Claim, show_claims
 from mbrl_core.publishing.figures import COLOURS, plot_published, plot_returns, plot_seeds
 from mbrl_core.publishing.others import authors_curve
+from mbrl_core.publishing.text import preset_table, table
 from mbrl_core.rollouts import informed, rollout_value
 from mbrl_core.tasks import load_task
 from mbrl_core.values import parse_list, parse_value
@@ -65,6 +66,12 @@ def late_steps(run, end):
     """The evaluations in the 10,000 steps up to ``end``, or in the last fifth of a shorter run."""
     steps = run.series("return").loc[:end].index
     return steps[steps > steps[-1] - min(10_000, end / 5)]
+
+
+def ends(some_runs):
+    """Step 50,000, if the runs go on past it, and their last step."""
+    last = some_runs[0].series("return").index[-1]
+    return sorted({min(last, 50_000), last})
 
 
 def late_returns(some_runs, end):
@@ -250,21 +257,21 @@ show_policy(trained[0], seconds=4, colour=COLOURS["DHMBPO"])
 
 # %% [markdown]
 # Each return below is the mean over the 10,000 steps up to the given one, or over the last fifth of a
-# shorter run. Each ± is a 95% t interval over the seeds.
+# shorter run. Each ± is a 95% t interval over the seeds. The runs in bfloat16 also had a newer
+# processor, so their times cannot be set against the others.
 
 # %% tags=["hide-input"]
 groups = runs | {cheetah.task: runs.get(cheetah.task, cheetah_runs)}
 groups |= {f"{hopper.task}, {name}": arm for name, arm in list(arms.items())[1:]}
 rows = []
 for name, group in groups.items():
-    last = group[0].series("return").index[-1]
-    for end in sorted({min(last, 50_000), last}):
+    for end in ends(group):
         returns = late_returns(group, end)
         minutes = np.mean([run.series("cpu_seconds").loc[:end].max() for run in group]) / 60
         seeds_text = ", ".join(f"{value:.0f}" for value in returns)
-        rows.append(
-            [name, f"{end:,}", f"{Estimate.of(returns):,.0f}", seeds_text, f"{minutes:.0f}"]
-        )
+        formats = " and ".join(sorted({run.machine["precision"] for run in group}))
+        cost = f"{minutes:.0f} in {formats}"
+        rows.append([name, f"{end:,}", f"{Estimate.of(returns):,.0f}", seeds_text, cost])
 table(pd.DataFrame(rows, columns=["runs", "step", "return", "by seed", "CPU minutes"]), index=False)
 
 # %% [markdown]
@@ -275,24 +282,22 @@ table(pd.DataFrame(rows, columns=["runs", "step", "return", "by seed", "CPU minu
 
 # %% tags=["hide-input"]
 claims = {}
-for name, experiment in experiments.items():
-    end, robot = experiment.steps, name.partition("-")[0]
-    theirs, mbpo = (authors_curve(method, name)["mean"] for method in ("DHMBPO", "MBPO"))
-    if len(theirs) and 20_000 <= end <= theirs.index[-1] and 2 * end <= mbpo.index[-1]:
-        ours = late_returns(runs[name], end)
-        steps = late_steps(runs[name][0], end)
-        theirs = np.interp(steps, theirs.index, theirs).mean()
-        mbpo = np.interp(2 * steps, mbpo.index, mbpo).mean()
-        claims[f"{robot.lower()}_authors"] = Claim(
-            f"DHMBPO reaches its authors' return on {robot}, by step {end:,}",
-            *(f"{theirs:,.0f}", ours, ",.0f"),
-            at_least=0.9 * theirs,
-        )
-        claims[f"{robot.lower()}_half"] = Claim(
-            f"On {robot}, it earns what MBPO's authors do with twice the steps",
-            *(f"{mbpo:,.0f}", ours, ",.0f"),
-            at_least=0.9 * mbpo,
-        )
+for name, group in runs.items():
+    robot = name.partition("-")[0]
+    dhmbpo, mbpo = (authors_curve(method, name)["mean"] for method in ("DHMBPO", "MBPO"))
+    for end in ends(group):
+        if len(dhmbpo) and 20_000 <= end <= dhmbpo.index[-1] and 2 * end <= mbpo.index[-1]:
+            steps, ours = late_steps(group[0], end), late_returns(group, end)
+            for key, statement, curve, stretch in [
+                ("authors", "DHMBPO reaches its authors' return", dhmbpo, 1),
+                ("half", "it earns what MBPO's authors do with twice the steps", mbpo, 2),
+            ]:
+                theirs = np.interp(stretch * steps, curve.index, curve).mean()
+                claims[f"{robot.lower()}_{end}_{key}"] = Claim(
+                    f"On {robot} at step {end:,}, {statement}",
+                    *(f"{theirs:,.0f}", ours, ",.0f"),
+                    at_least=0.9 * theirs,
+                )
 control, *removed = ([run.series("return").mean() for run in arm] for arm in arms.values())
 for key, part, arm in zip(
     ("long", "short"),

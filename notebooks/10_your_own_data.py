@@ -37,11 +37,12 @@ from mbrl_core.evaluation.files import evaluate_files
 from mbrl_core.evaluation.functions import load_function
 from mbrl_core.experiments.experiment import Experiment
 from mbrl_core.experiments.statistics import Estimate
-from mbrl_core.experiments.testbeds import NEVER_TUNED, TESTBEDS
-from mbrl_core.experiments.track_record import scores
-from mbrl_core.publishing.chapter import Chapter, by_case, glue_text, table
+from mbrl_core.publishing.chapter import Chapter, by_case
 from mbrl_core.publishing.claims import Claim, show_claims
 from mbrl_core.publishing.figures import COLOURS, plot_estimates
+from mbrl_core.publishing.text import glue_text, table
+from mbrl_core.studies.testbeds import NEVER_TUNED, TESTBEDS
+from mbrl_core.studies.track_record import scores
 from mbrl_core.values import parse_value
 
 options = parse_value(options) if isinstance(options, str) else options  # `papermill -p` gives text

@@ -2,8 +2,8 @@ import pytest
 import torch
 
 from mbrl_core.cartpole import CartPoleSimulator, cartpole_ends, cartpole_reward, linear_controller
-from mbrl_core.experiments.value_estimates import true_values
 from mbrl_core.rollouts import blind, informed, play, rollout, rollout_value, trajectories
+from mbrl_core.studies.value_estimates import true_values
 
 
 class Line:

@@ -9,18 +9,7 @@ import torch
 
 from mbrl_core.cartpole import CARTPOLE
 from mbrl_core.errors import BookError
-from mbrl_core.experiments import (
-    costs,
-    model_errors,
-    model_recipes,
-    policy_learning,
-    presets,
-    testbeds,
-    track_record,
-    trust,
-    value_estimates,
-)
-from mbrl_core.experiments.offline import ModelSettings
+from mbrl_core.experiments import costs, presets
 from mbrl_core.experiments.online import Training
 from mbrl_core.experiments.presets import Changes
 from mbrl_core.experiments.progress import Arrays, Progress
@@ -33,6 +22,16 @@ from mbrl_core.learners.steve import Steve, SteveSettings
 from mbrl_core.saving import prefixed
 from mbrl_core.seeding import generator_for
 from mbrl_core.settings import Settings
+from mbrl_core.studies import (
+    model_errors,
+    model_recipes,
+    policy_learning,
+    testbeds,
+    track_record,
+    trust,
+    value_estimates,
+)
+from mbrl_core.studies.offline import ModelSettings
 from mbrl_core.tasks import Task, load_task
 
 Learner = Callable[[Task, Any, torch.Generator], OnlineLearner]

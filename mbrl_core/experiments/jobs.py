@@ -87,7 +87,8 @@ def _compute(experiment: Experiment, seed: int, store: Store, caller: int) -> Ru
         seed=seed,
         revision=experiment.revision,
         settings=settings.model_dump(mode="json"),
-        machine=describe_machine() | {"precision": hardware.number_format},
+        machine=describe_machine()
+        | {"device": hardware.device, "precision": hardware.number_format},
         cpu_seconds=progress.cpu_seconds,
         metrics=progress.metrics,
         arrays=arrays,

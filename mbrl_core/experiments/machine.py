@@ -17,5 +17,4 @@ def describe_machine() -> dict[str, str]:
         "python": platform.python_version(),
         **{library: version(library) for library in LIBRARIES},
         "processor": f"{name} ({torch.backends.cpu.get_cpu_capability()})",
-        "device": "cpu",
     }

@@ -7,8 +7,8 @@ from mbrl_core.cartpole import CARTPOLE
 from mbrl_core.errors import BookError
 from mbrl_core.experiments.experiment import Experiment
 from mbrl_core.experiments.store import Store
-from mbrl_core.experiments.testbeds import TESTBEDS
-from mbrl_core.experiments.trust import SCENES
+from mbrl_core.studies.testbeds import TESTBEDS
+from mbrl_core.studies.trust import SCENES
 
 
 def published_experiments() -> list[tuple[Experiment, range]]:
@@ -26,6 +26,7 @@ def published_experiments() -> list[tuple[Experiment, range]]:
         *((experiment, range(10)) for experiment in cartpole),
         (Experiment.of("mbpo", "Hopper-v4", "fast"), range(5)),
         (Experiment.of("dhmbpo", "Hopper-v4", "fast"), range(5)),
+        (Experiment.of("dhmbpo", "Walker2d-v4", "fast"), range(5)),
         (Experiment.of("dhmbpo", "Hopper-v4", "fast", distribution_horizon=0), range(3)),
         (Experiment.of("dhmbpo", "Hopper-v4", "fast", training_horizon=1), range(3)),
         (Experiment.of("dhmbpo", "HalfCheetah-v4", "fast"), range(3)),

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import torch
 
+from mbrl_core.episodes import episode_returns
 from mbrl_core.errors import BookError
 from mbrl_core.experiments.algorithms import ALGORITHMS
 from mbrl_core.experiments.experiment import Experiment
-from mbrl_core.experiments.online import episode_returns
 from mbrl_core.experiments.runner import readable_stores
 from mbrl_core.experiments.runs import Run
 from mbrl_core.learners.online import Behaviour

@@ -1,12 +1,9 @@
-"""What every chapter uses: its seeds and runs, glued numbers, and tables."""
+"""A chapter's seeds and runs."""
 
-import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import pandas as pd
 import torch
-from IPython.display import HTML, display
-from myst_nb import glue
 
 from mbrl_core.errors import BookError
 from mbrl_core.experiments.experiment import Experiment
@@ -54,31 +51,3 @@ def by_case(runs: Sequence[Run]) -> pd.DataFrame:
             if case:
                 rows.setdefault((run.seed, case), {})[quantity] = run.final(f"{quantity}/{case}")
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis(["seed", "case"])
-
-
-class _Text(str):
-    def __repr__(self) -> str:
-        return json.dumps(self, ensure_ascii=False)  # glue stores this; repr escapes some spaces
-
-
-def glue_text(**texts: str) -> None:
-    """Store finished strings for the prose to quote. nbval compares them too."""
-    for name, text in texts.items():
-        glue(name, _Text(text), display=False)
-
-
-def table(frame: pd.DataFrame, *, index: bool = True) -> None:
-    """Show a table of finished strings, whole."""
-    html = frame.to_html(index=index, border=0, classes="results")
-    display(HTML(html.replace(" ± ", "&nbsp;±&nbsp;")))
-
-
-def preset_table(algorithm: str, task: str, always: Mapping[str, str] | None = None) -> None:
-    """Show where an algorithm's two presets differ, after some labelled settings in any case."""
-    paper, fast = (dict(Experiment.of(algorithm, task, p).settings) for p in ("paper", "fast"))
-    names = list(dict.fromkeys([*(always or {}), *(n for n in paper if paper[n] != fast[n])]))
-    columns = {f"setting of {algorithm}": names}
-    if always:
-        columns["in the paper"] = [always.get(name, "") for name in names]
-    columns |= {"paper": [str(paper[n]) for n in names], "fast": [str(fast[n]) for n in names]}
-    table(pd.DataFrame(columns), index=False)

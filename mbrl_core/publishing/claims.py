@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from mbrl_core.experiments.statistics import Estimate
-from mbrl_core.publishing.chapter import glue_text, table
+from mbrl_core.publishing.text import glue_text, table
 
 
 @dataclass(frozen=True)

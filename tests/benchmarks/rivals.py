@@ -14,9 +14,9 @@ from mbrl_core.evaluation import evaluate, read_log
 from mbrl_core.experiments.experiment import Experiment
 from mbrl_core.experiments.machine import describe_machine
 from mbrl_core.experiments.runner import get_runs
-from mbrl_core.experiments.testbeds import TESTBEDS
-from mbrl_core.experiments.track_record import make_trial, scores
 from mbrl_core.learners.fitted_q import possible
+from mbrl_core.studies.testbeds import TESTBEDS
+from mbrl_core.studies.track_record import make_trial, scores
 
 HERE, SEED = Path(__file__).parent, 0
 PEER, BOOK = HERE / "d3rlpy_fqe.py", HERE.parents[1]

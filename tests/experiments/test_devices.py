@@ -1,5 +1,7 @@
 """The learners off the CPU: on a GPU where there is one, and always on an imitation of one."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_aliasing
@@ -102,3 +104,9 @@ def test_asking_for_a_gpu_where_there_is_none(monkeypatch):
     experiment = Experiment.of("sac", "InvertedPendulum-v4", "fast", steps=5000, device="cuda")
     with pytest.raises(BookError, match="device=cuda needs a CUDA GPU, and torch finds none"):
         get_runs(experiment, [0])
+
+
+def test_a_run_records_its_device(monkeypatch):
+    monkeypatch.setitem(ALGORITHMS, "sac", replace(ALGORITHMS["sac"], run=lambda *_: {}))
+    (run,) = get_runs(Experiment.of("sac", "Hopper-v4", "fast", device="cuda"), [100])
+    assert (run.machine["device"], run.machine["precision"]) == ("cuda", "float32")

@@ -2,9 +2,10 @@ import pytest
 import torch
 
 from mbrl_core.data.transitions import Transitions
+from mbrl_core.episodes import Episodes, episode_returns
 from mbrl_core.experiments.algorithms import ALGORITHMS
 from mbrl_core.experiments.experiment import Experiment
-from mbrl_core.experiments.online import Episodes, Training, episode_returns
+from mbrl_core.experiments.online import Training
 from mbrl_core.experiments.progress import Progress
 from mbrl_core.tasks import load_task
 

@@ -4,7 +4,6 @@ import torch
 from mbrl_core.cartpole import CartPoleSimulator, cartpole_ends
 from mbrl_core.data.transitions import Transitions
 from mbrl_core.experiments.experiment import Experiment
-from mbrl_core.experiments.policy_learning import judge
 from mbrl_core.experiments.runner import get_runs
 from mbrl_core.learners.fitted_q import (
     FittedQ,
@@ -18,6 +17,7 @@ from mbrl_core.learners.rollout_advantages import AdvantageSettings, action_valu
 from mbrl_core.models.delta import DeltaModel, DeltaModelSettings
 from mbrl_core.models.hardware import FLOAT32
 from mbrl_core.models.networks import Mlp
+from mbrl_core.studies.policy_learning import judge
 
 DISCOUNT = 0.8
 

@@ -7,7 +7,10 @@ import torch
 from pydantic import PositiveInt
 
 from mbrl_core.cartpole import STATE_NAMES, CartPoleSimulator, cartpole_ends
-from mbrl_core.experiments.offline import (
+from mbrl_core.experiments.progress import Arrays, Progress
+from mbrl_core.rollouts import blind, informed, trajectories
+from mbrl_core.seeding import derive_seed
+from mbrl_core.studies.offline import (
     DataSettings,
     ModelSettings,
     PolicySettings,
@@ -15,9 +18,6 @@ from mbrl_core.experiments.offline import (
     named_policy,
     world_model,
 )
-from mbrl_core.experiments.progress import Arrays, Progress
-from mbrl_core.rollouts import blind, informed, trajectories
-from mbrl_core.seeding import derive_seed
 
 QUALITIES = {"1": 1, "10": 10, "100": 100, "best": None}
 """The four models, and the epochs after which each is saved."""

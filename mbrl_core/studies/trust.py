@@ -13,13 +13,13 @@ from mbrl_core.cartpole import CARTPOLE, cartpole_reward
 from mbrl_core.data.logs import read_log
 from mbrl_core.evaluation.assessment import Assessor
 from mbrl_core.evaluation.offline import EvaluationSettings, fit_assessor, judge
-from mbrl_core.experiments.horizons import curves, play_for_real, worst_case
 from mbrl_core.experiments.progress import Arrays, Progress
-from mbrl_core.experiments.simulators import Array, Plant, Simulators
-from mbrl_core.experiments.testbeds import Rule, controller, push, stored_hopper
 from mbrl_core.rollouts import rollout_value
 from mbrl_core.seeding import derive_seed, generator_for
 from mbrl_core.settings import Settings
+from mbrl_core.studies.horizons import curves, play_for_real, worst_case
+from mbrl_core.studies.simulators import Array, Plant, Simulators
+from mbrl_core.studies.testbeds import Rule, controller, push, stored_hopper
 
 QUALITIES = {"rough": 1 / 100, "fair": 1 / 10}
 """The worse models, and their share of the best one's gradient steps."""

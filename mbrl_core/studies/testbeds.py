@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mbrl_core.experiments.simulators import Array, Plant, Simulators, disturb
 from mbrl_core.learners.fitted_q import Controller
+from mbrl_core.studies.simulators import Array, Plant, Simulators, disturb
 
 Rule = Callable[[Array], Array]
 """Maps states to one action, or one row of them, for each."""

@@ -12,12 +12,12 @@ from pydantic import Field
 from mbrl_core.data.logs import read_log
 from mbrl_core.evaluation.offline import EvaluationSettings, fit_assessor, judge, start_states
 from mbrl_core.experiments.progress import Arrays, Progress
-from mbrl_core.experiments.simulators import Array, Simulators
-from mbrl_core.experiments.testbeds import TESTBEDS, controller
 from mbrl_core.learners.fitted_q import Controller
 from mbrl_core.rollouts import informed, rollout_value
 from mbrl_core.seeding import derive_seed
 from mbrl_core.settings import Settings
+from mbrl_core.studies.simulators import Array, Simulators
+from mbrl_core.studies.testbeds import TESTBEDS, controller
 
 
 class TrackRecordSettings(Settings):

@@ -8,7 +8,12 @@ from torch import Tensor
 
 from mbrl_core.cartpole import CartPoleSimulator
 from mbrl_core.evaluation.intervals import prediction_interval
-from mbrl_core.experiments.offline import (
+from mbrl_core.experiments.progress import Arrays, Progress
+from mbrl_core.learners.fitted_q import Controller, FittedQ, QSettings, fqe_target, possible
+from mbrl_core.models.regression import Regression
+from mbrl_core.rollouts import informed, rollout_value
+from mbrl_core.seeding import generator_for
+from mbrl_core.studies.offline import (
     DataSettings,
     ModelSettings,
     PolicySettings,
@@ -16,11 +21,6 @@ from mbrl_core.experiments.offline import (
     named_policy,
     world_models,
 )
-from mbrl_core.experiments.progress import Arrays, Progress
-from mbrl_core.learners.fitted_q import Controller, FittedQ, QSettings, fqe_target, possible
-from mbrl_core.models.regression import Regression
-from mbrl_core.rollouts import informed, rollout_value
-from mbrl_core.seeding import generator_for
 
 PLOTTED_STATES = 2000
 

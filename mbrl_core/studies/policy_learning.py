@@ -8,7 +8,6 @@ from torch import Tensor
 
 from mbrl_core.cartpole import CartPoleSimulator, push_right_if_positive
 from mbrl_core.data.transitions import Transitions
-from mbrl_core.experiments.offline import DataSettings, ModelSettings, data_set, world_model
 from mbrl_core.experiments.progress import Arrays, Progress
 from mbrl_core.learners.fitted_q import (
     FittedQ,
@@ -20,6 +19,7 @@ from mbrl_core.learners.fitted_q import (
 from mbrl_core.learners.rollout_advantages import AdvantageSettings, fit_advantages
 from mbrl_core.rollouts import World, play
 from mbrl_core.seeding import derive_seed, generator_for
+from mbrl_core.studies.offline import DataSettings, ModelSettings, data_set, world_model
 
 JUDGED_TOGETHER = 100
 AUDITIONS, STRETCH = 200, 3

@@ -3,14 +3,14 @@ import torch
 
 from mbrl_core.data.transitions import Transitions
 from mbrl_core.experiments.experiment import Experiment
-from mbrl_core.experiments.model_recipes import (
+from mbrl_core.experiments.presets import DIFFERENCES, REPLICATION_MODEL
+from mbrl_core.experiments.runner import get_runs
+from mbrl_core.models.ensemble import Ensemble, EnsembleSettings
+from mbrl_core.studies.model_recipes import (
     RecipeSettings,
     error_and_coverage,
     recipes,
 )
-from mbrl_core.experiments.presets import DIFFERENCES, REPLICATION_MODEL
-from mbrl_core.experiments.runner import get_runs
-from mbrl_core.models.ensemble import Ensemble, EnsembleSettings
 from mbrl_core.tasks import never_ends
 
 

@@ -1,0 +1,38 @@
+"""Results as text on a page: numbers glued into the prose, and tables."""
+
+import json
+from collections.abc import Mapping
+
+import pandas as pd
+from IPython.display import HTML, display
+from myst_nb import glue
+
+from mbrl_core.experiments.experiment import Experiment
+
+
+class _Text(str):
+    def __repr__(self) -> str:
+        return json.dumps(self, ensure_ascii=False)  # glue stores this; repr escapes some spaces
+
+
+def glue_text(**texts: str) -> None:
+    """Store finished strings for the prose to quote. nbval compares them too."""
+    for name, text in texts.items():
+        glue(name, _Text(text), display=False)
+
+
+def table(frame: pd.DataFrame, *, index: bool = True) -> None:
+    """Show a table of finished strings, whole."""
+    html = frame.to_html(index=index, border=0, classes="results")
+    display(HTML(html.replace(" ± ", "&nbsp;±&nbsp;")))
+
+
+def preset_table(algorithm: str, task: str, always: Mapping[str, str] | None = None) -> None:
+    """Show where an algorithm's two presets differ, after some labelled settings in any case."""
+    paper, fast = (dict(Experiment.of(algorithm, task, p).settings) for p in ("paper", "fast"))
+    names = list(dict.fromkeys([*(always or {}), *(n for n in paper if paper[n] != fast[n])]))
+    columns = {f"setting of {algorithm}": names}
+    if always:
+        columns["in the paper"] = [always.get(name, "") for name in names]
+    columns |= {"paper": [str(paper[n]) for n in names], "fast": [str(fast[n]) for n in names]}
+    table(pd.DataFrame(columns), index=False)

@@ -1,0 +1,1 @@
+"""The measurements behind the chapters, other than training an online learner."""
