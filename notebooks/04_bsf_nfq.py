@@ -40,7 +40,7 @@ from mbrl_core.publishing.claims import Claim, show_claims
 from mbrl_core.publishing.figures import COLOURS, plot_seeds, show
 from mbrl_core.publishing.text import glue_text, table
 from mbrl_core.studies.offline import data_set, world_model
-from mbrl_core.studies.policy_learning import AUDITIONS, judge
+from mbrl_core.studies.policy_learning import AUDITIONS, STRETCH, judge
 from mbrl_core.values import parse_value
 
 # `papermill -p` passes a mapping as text.
@@ -254,7 +254,7 @@ show_claims(
 # %% tags=["hide-input"]
 runs["our variant"] = chapter.runs(our_experiment)
 
-# %% mystnb={"figure": {"caption": "Our variant stays good once it is good. Left: thin lines are seeds, and thick lines their mean. Right: the share of the seeds whose policy is perfect at each iteration.", "name": "fig-advantages"}, "image": {"alt": "Our variant stays good once it is good."}} tags=["hide-input"]
+# %% mystnb={"figure": {"caption": "Our variant is perfect far more often, though it too can relapse. Left: thin lines are seeds, and thick lines their mean. Right: the share of the seeds whose policy is perfect at each iteration.", "name": "fig-advantages"}, "image": {"alt": "Our variant is perfect far more often."}} tags=["hide-input"]
 figure, (left, right) = plt.subplots(1, 2, figsize=(7.5, 3.2))
 shown = our_experiment.settings.iterations
 for method in ("BSF-NFQ", "our variant"):
@@ -306,13 +306,15 @@ columns = {
 table(pd.DataFrame(columns))
 
 # %% tags=["remove-cell"]
-chosen = [run.series("survival")[int(run.final("selected"))] for run in runs["BSF-NFQ"]]
-glue_text(worst_choice=f"{min(chosen):.1%}", auditions=f"{AUDITIONS}")
+glue_text(auditions=f"{AUDITIONS}", stretch=f"{STRETCH}")
+if chapter.as_published:
+    assert all(finals(method, "selected_perfect").all() for method in columns)
 
 # %% [markdown]
-# The choice is no guarantee. The model plays {glue:text}`auditions` episodes and is slightly wrong,
-# so it can miss a rare fall. The worst of its choices among BSF-NFQ's policies survives
-# {glue:text}`worst_choice` of the test's episodes.
+# The model chooses a perfect policy in every seed. That is no guarantee: it plays only
+# {glue:text}`auditions` episodes, so it can miss a rare fall. From the logged starts themselves, it
+# missed one in a published seed. That prompted the stretch, whose factor of {glue:text}`stretch` we
+# then chose on other seeds.
 
 # %% tags=["hide-input"]
 show_claims(
