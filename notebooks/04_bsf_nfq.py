@@ -314,7 +314,7 @@ if chapter.as_published:
 # The model chooses a perfect policy in every seed. That is no guarantee: it plays only
 # {glue:text}`auditions` episodes, so it can miss a rare fall. From the logged starts themselves, it
 # missed one in a published seed. That prompted the stretch, whose factor of {glue:text}`stretch` we
-# then chose on other seeds.
+# first tried on other seeds.
 
 # %% tags=["hide-input"]
 show_claims(

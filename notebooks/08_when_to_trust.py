@@ -98,10 +98,11 @@ plt.show()
 # | The log | 20,000 random steps, as in {doc}`chapter 1 <01_world_model>` | 100,000 steps of the steady policy, with noise in its actions or at half strength |
 # | The *steady* policy | the linear rule of {doc}`chapter 2 <02_blind_vs_informed>` | the first seed's policy from {doc}`chapter 5 <05_mbpo>` |
 # | The best model | 4,000 gradient steps | 12,000 gradient steps |
+# | Real episodes of each policy | 400 | 30 |
 #
-# A *fair* model gets a tenth of those steps, and a *rough* one a hundredth. Each policy plays 30 real
-# episodes, and the models start from the same first states. Values are discounted by 0.99, and their
-# errors are percentages of the steady policy's true value.
+# A *fair* model gets a tenth of those steps, and a *rough* one a hundredth. The models start from the
+# real episodes' first states. Values are discounted by 0.99, and their errors are percentages of the
+# steady policy's true value.
 #
 # ```{literalinclude} ../mbrl_core/studies/horizons.py
 # :pyobject: curves
@@ -251,13 +252,17 @@ table(pd.DataFrame(by_task).T)
 hopes = case(task, "optimised").eval("first_opinion - truth") / case(task, "steady").truth
 first_task = next(iter(runs))
 noise = case(first_task, "noisy").truth_error / case(first_task, "steady").truth
-glue_text(exploited=f"{hopes.min():.0%} to {hopes.max():.0%}", noisy_error=f"{noise.mean():.0%}")
+glue_text(
+    exploited=f"{hopes.min():.0%} to {hopes.max():.0%}",
+    noisy_error=f"{noise.mean():.1%}",
+    noisy_worst=f"{case(first_task, 'noisy').error.abs().max():.1f}%",
+)
 
 # %% [markdown]
 # Two of the comforts turn out to matter little. A policy that falls is judged as well as one that
 # stays up, since the log holds many falls. Noise does no visible harm on Hopper. On the noisy
-# cart-pole this study cannot tell: the true value comes from 30 episodes, and its own standard
-# error of {glue:text}`noisy_error` is about as large as the errors.
+# cart-pole, four seeds miss by about the true value's own standard error, {glue:text}`noisy_error`.
+# The fifth is off by {glue:text}`noisy_worst`, which is still no worse than any of FQE's.
 #
 # Two do matter. **Far from the log**, the rollouts go wrong on both tasks. Here they are too
 # gloomy, and FQE is no better. **A policy tuned against the model** goes there on purpose. On
