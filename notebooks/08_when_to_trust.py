@@ -262,7 +262,7 @@ glue_text(
 # Two of the comforts turn out to matter little. A policy that falls is judged as well as one that
 # stays up, since the log holds many falls. Noise does no visible harm on Hopper. On the noisy
 # cart-pole, four seeds miss by about the true value's own standard error, {glue:text}`noisy_error`.
-# The fifth is off by {glue:text}`noisy_worst`, which is still no worse than any of FQE's.
+# The fifth is off by {glue:text}`noisy_worst`, about as much as FQE at its best.
 #
 # Two do matter. **Far from the log**, the rollouts go wrong on both tasks. Here they are too
 # gloomy, and FQE is no better. **A policy tuned against the model** goes there on purpose. On

@@ -184,7 +184,7 @@ for run in trained:
 
 if chapter.as_published and {5, 200} <= set(horizons):
     models = pd.concat(agreement["two models"], axis=1).mean(axis=1)
-    assert models[5] > max(0.8, models[200] + 0.05)
+    assert models[5] > max(0.8, models[200] + 0.3)
 
 # %% mystnb={"figure": {"caption": "The gradient of a short rollout is reliable, and that of a long one is not. Agreement is the cosine between two gradients, so 1 is the same direction. Thin lines are the policies of the first three seeds, and thick lines their mean. They were measured while this page was built.", "name": "fig-gradient-noise"}, "image": {"alt": "The agreement of two gradients against the rollout's length."}} tags=["hide-input", "nbval-ignore-output"]
 figure, panels = plt.subplots(1, 2, figsize=(7.5, 2.7), sharey=True)
@@ -196,9 +196,9 @@ plt.show()
 
 # %% [markdown]
 # Over a few steps, every batch and both models point the same way. Over hundreds, the direction
-# depends on which model is asked, and for some policies on the batch too. Such a rollout can still give
-# a good *value*, as in chapter 8, but its slope is a product of hundreds of slightly wrong factors. It
-# also costs in proportion to its length, so DHMBPO stops at $T = 5$.
+# depends on the batch and on which model is asked. Such a rollout can still give a good *value*, as
+# in chapter 8, but its slope is a product of hundreds of slightly wrong factors. It also costs in
+# proportion to its length, so DHMBPO stops at $T = 5$.
 #
 # ## Does it need both?
 #
@@ -250,7 +250,7 @@ plt.show()
 #
 # ## The stored runs
 #
-# This is the first seed's policy, in the real simulator.
+# This is the first seed's policy for the last task, in the real simulator.
 
 # %% mystnb={"figure": {"caption": "The first four seconds of an episode, at their true speed.", "name": "fig-dhmbpo-policy"}, "image": {"alt": "An animation of the learned gait."}} tags=["hide-input", "nbval-ignore-output"]
 show_policy(trained[0], seconds=4, colour=COLOURS["DHMBPO"])
@@ -313,14 +313,18 @@ for key, part, arm in zip(
 show_claims(claims)
 
 # %% [markdown]
-# The intervals are wide because the seeds differ in kind. Three find a fast gait early and keep it.
-# One stands still for almost half of its run, and that one and another have late relapses. The means
-# pass their tests, but five seeds cannot show that they always would, and three cannot settle either
-# ablation.
+# On Hopper, the intervals are wide because the seeds differ in kind. Three find a fast gait early and
+# keep it. One stands still for almost half of its run, and that one and another have late relapses.
+# The means pass their tests, but five seeds cannot show that they always would, and three cannot settle
+# either ablation.
 #
-# Walker2d is harder. In tuning, under settings like these, about half of the runs still fell every few
-# hundred steps at step 30,000. The two such policies that we examined stayed up in the model. That is
-# the exploitation of chapter 8, and short rollouts did not prevent it.
+# On Walker2d, ours earns about what MBPO does with twice the steps. But it starts later than its
+# authors' larger networks, and then levels off well below them. The late start seems to be the
+# exploitation of chapter 8: two tuning policies that kept falling at step 30,000 stayed up in the model.
+#
+# Could that chapter's signals prevent it? We tried ending each long rollout where the members disagree
+# more than on 99% of the real rows. On three fresh seeds of Walker2d, that made no difference that we
+# could tell from noise, so the learner does without it.
 #
 # ## Departures from the paper
 #
