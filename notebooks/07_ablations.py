@@ -155,7 +155,7 @@ glue_text(
 # ## A return that is too good
 #
 # The replication's Hopper curve has a flat floor near 3,500, and spikes above 5,000. The paper leaves
-# them unexplained. No Hopper policy in this book comes near such a return.
+# them unexplained. No Hopper policy in this book comes near those spikes.
 #
 # Its code evaluates with the object that collects training data. That object counts steps, and
 # restarts the robot when its count reaches 1,000. An evaluation restarts the robot too, but does not

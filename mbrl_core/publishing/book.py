@@ -80,8 +80,10 @@ def run_chapter(name: str, typed: Mapping[str, str], out: Path | None) -> Path:
     with tempfile.TemporaryDirectory() as scratch:
         staged = Path(scratch, "source")
         stage(book, staged)
-        nbformat.write(notebook, staged / "notebooks" / f"{script.stem}.ipynb")
-        page = render(staged, Path(scratch)) / "notebooks" / f"{script.stem}.html"
+        copy = staged / "notebooks" / f"{script.stem}.ipynb"
+        nbformat.write(notebook, copy)
+        # With other parameters, the front page may quote claims that the chapter no longer makes.
+        page = render(staged, Path(scratch), copy.name) / "notebooks" / f"{script.stem}.html"
         out.write_text(standalone_page(page), encoding="utf-8")
     return out
 
@@ -93,19 +95,21 @@ def stage(book: Path, staged: Path) -> None:
     _copy(Path(mbrl_core.__file__).parent, staged / "mbrl_core")
 
 
-def render(staged: Path, folder: Path) -> Path:
-    """Run Jupyter Book into ``folder/_build/html``. Any warning is a failure."""
+def render(staged: Path, folder: Path, only: str | None = None) -> Path:
+    """Run Jupyter Book into ``folder/_build/html``. Any warning is a failure.
+
+    With ``only``, just the warnings about that file count.
+    """
     for stale in ("html", ".doctrees"):  # with its cache, a failed build passes when repeated
         shutil.rmtree(folder / "_build" / stale, ignore_errors=True)
     command = [sys.executable, "-c", "from jupyter_book.cli.main import main; main()", "build"]
-    options = ["--path-output", str(folder), "--all", "-W", "-n", "--keep-going", "-q"]
-    done = subprocess.run(
-        [*command, str(staged), *options],
-        capture_output=True,
-        text=True,
-    )
+    options = ["--path-output", str(folder), "--all", "-n", "-q"]
+    options += [] if only else ["-W", "--keep-going"]
+    done = subprocess.run([*command, str(staged), *options], capture_output=True, text=True)
+    problems = "\n".join(line for line in done.stderr.splitlines() if only and f"{only}:" in line)
     if done.returncode:
         problems = done.stderr.partition("Traceback")[0].strip() or done.stderr
+    if done.returncode or problems:
         raise BookError(f"Jupyter Book found problems:\n{strip_colors(problems)}")
     return folder / "_build" / "html"
 

@@ -1,6 +1,7 @@
 import ast
 import re
 import shlex
+from pathlib import Path
 
 import jupytext
 import nbformat
@@ -93,6 +94,20 @@ def test_a_chapter_renders_to_one_self_contained_page(tmp_path):
     assert "horizon=60;starts=9" in page.text
     assert len(page.select("img")) == 3
     assert all(tag["src"].startswith("data:") for tag in page.select("[src]"))
+
+
+def test_a_page_fails_for_its_own_faults_and_not_for_other_pages(tmp_path, monkeypatch):
+    copy_book(BOOK, tmp_path / "book")
+    monkeypatch.chdir(tmp_path / "book")
+    # The front page quotes this chapter's claims, and this version of it makes none.
+    script, title = Path("notebooks/09_beyond_mbpo.py"), "# %% [markdown]\n# # No claims\n"
+    header = script.read_text("utf-8").partition("# %%")[0]
+    script.write_text(header + title)
+    assert "No claims" in run_chapter("09", {}, tmp_path / "page.html").read_text("utf-8")
+    script.write_text(header + title + "# {eq}`eq-missing`\n")
+    with pytest.raises(BookError, match="eq-missing") as raised:
+        run_chapter("09", {}, tmp_path / "page.html")
+    assert "intro" not in str(raised.value)
 
 
 def test_nothing_of_the_readers_is_overwritten(tmp_path):
