@@ -1,7 +1,7 @@
 # ---
 # jupyter:
 #   kernelspec:
-#     display_name: Python 3
+#     display_name: Python 3 (ipykernel)
 #     language: python
 #     name: python3
 # ---
@@ -100,9 +100,9 @@ plt.show()
 # | The best model | 4,000 gradient steps | 12,000 gradient steps |
 # | Real episodes of each policy | 400 | 30 |
 #
-# A *fair* model gets a tenth of those steps, and a *rough* one a hundredth. The models start from the
-# real episodes' first states. Values are discounted by 0.99, and their errors are percentages of the
-# steady policy's true value.
+# A *fair* model gets a tenth of the best one's gradient steps, and a *rough* one a hundredth. The
+# models start from the real episodes' first states. Values are discounted by 0.99, and their errors
+# are percentages of the steady policy's true value.
 #
 # ```{literalinclude} ../mbrl_core/studies/horizons.py
 # :pyobject: curves

@@ -35,5 +35,5 @@ class Estimate:
         return self.mean + self.margin
 
     def __format__(self, style: str) -> str:
-        mean = format(self.mean, style)
+        mean = format(self.mean, f"z{style}")  # never "-0.0"
         return mean if self.count == 1 else f"{mean} ± {self.margin:{style}}"

@@ -9,9 +9,18 @@ from sphinx.util.docutils import SphinxDirective
 
 from mbrl_core.evaluation.offline import EvaluationSettings
 from mbrl_core.experiments.algorithms import ALGORITHMS
+from mbrl_core.experiments.experiment import Experiment
+from mbrl_core.settings import Settings
 
-RECORDS = {name: algorithm.settings for name, algorithm in ALGORITHMS.items()}
-RECORDS["evaluate"] = EvaluationSettings
+PLAIN_TASK = "Pendulum-v1"  # no preset has changes for it
+
+
+def _defaults(algorithm: str) -> Settings:
+    if algorithm == "evaluate":
+        return EvaluationSettings()
+    if ALGORITHMS[algorithm].learner:
+        return Experiment.of(algorithm, PLAIN_TASK, "paper").settings
+    return ALGORITHMS[algorithm].settings()
 
 
 class SettingsTable(SphinxDirective):
@@ -22,12 +31,14 @@ class SettingsTable(SphinxDirective):
     def run(self) -> list[nodes.Node]:
         users = defaultdict(list)
         for algorithm in self.arguments:
-            for name, field in RECORDS[algorithm].model_fields.items():
-                users[name, json.dumps(field.default), field.description].append(algorithm)
-        lines = ["| Setting | Default | Meaning | For |", "|-|-|-|-|"]
+            settings = _defaults(algorithm)
+            for name, default in settings:
+                meaning = " ".join(str(type(settings).model_fields[name].description).split())
+                users[name, json.dumps(default), meaning].append(algorithm)
+        lines = ["| Setting | Default | Meaning |", "|-|-|-|"]
         for (name, default, meaning), algorithms in sorted(users.items()):
-            who = "all" if algorithms == self.arguments else ", ".join(algorithms)
-            lines.append(f"| `{name}` | `{default}` | {meaning} | {who} |")
+            who = "" if algorithms == self.arguments else f"*For {', '.join(algorithms)}.*"
+            lines.append(f"| `{name}` | `{default}` | {meaning} {who} |")
         return self.parse_text_to_nodes("\n".join(lines))
 
 

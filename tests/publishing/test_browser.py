@@ -70,3 +70,22 @@ def test_a_chapter_offers_its_notebook(browser):
     offered = Path(url2pathname(urlparse(link.evaluate("a => a.href")).path))
     assert offered.suffix == ".ipynb"
     assert '"outputs"' in offered.read_text("utf-8")
+
+
+def test_a_phone_shows_every_verdict_and_equation_without_scrolling(browser):
+    for name, selector in [
+        ("book/intro", "table.claims td:last-child"),
+        ("notebooks/03_fqe_vs_mbro", "table.results:has-text('Verdict') td:last-child"),
+        ("notebooks/08_when_to_trust", "div.math mjx-container > svg"),
+    ]:
+        parts = visit(browser, PHONE, name).locator(selector)
+        expect(parts.first).to_be_visible(timeout=60_000)
+        ends = parts.evaluate_all("all => all.map(each => each.getBoundingClientRect().right)")
+        assert max(ends) <= PHONE["viewport"]["width"], name
+
+
+def test_the_settings_have_whole_rows_and_the_paper_presets_values(browser):
+    rows = visit(browser, DESKTOP, "book/api").locator("#settings tbody tr").all_inner_texts()
+    rows = [" ".join(row.split()) for row in rows]
+    assert [row for row in rows if not row.endswith(".")] == []
+    assert "critics 5 How many critics there are. For dhmbpo." in rows
