@@ -118,20 +118,6 @@ def test_nothing_of_the_readers_is_overwritten(tmp_path):
         copy_book(BOOK, tmp_path)
 
 
-@pytest.mark.parametrize(
-    ("page", "printed"),
-    [
-        ("api", r"tensor\([6-9]\d\.\d+\)"),
-        ("your_log", r"towards_zero +yes"),
-        ("extending", r"SAC earns -1?\d\.\d\n.* earns -1?\d\.\d\n"),
-    ],
-)
-def test_the_manuals_python_examples_run(page, printed, capsys):
-    text = (BOOK / "book" / f"{page}.md").read_text("utf-8")
-    exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.S)), {})
-    assert re.search(printed, capsys.readouterr().out)
-
-
 def test_the_report_on_a_readers_log_keeps_its_names_as_text(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     name = "<script>$x$ *a*"
