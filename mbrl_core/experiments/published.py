@@ -1,4 +1,4 @@
-"""The runs that the book shows, and the check that all of them are stored and current."""
+"""The runs that come with the book, and the check that all of them are stored and current."""
 
 from pathlib import Path
 
@@ -25,6 +25,7 @@ def published_experiments() -> list[tuple[Experiment, range]]:
     return [
         *((experiment, range(10)) for experiment in cartpole),
         (Experiment.of("mbpo", "Hopper-v4", "fast"), range(5)),
+        (Experiment.of("sac", "Hopper-v4", "paper", steps=650_000), range(3)),
         (Experiment.of("dhmbpo", "Hopper-v4", "fast"), range(5)),
         (Experiment.of("dhmbpo", "Walker2d-v4", "fast"), range(5)),
         (Experiment.of("dhmbpo", "Hopper-v4", "fast", distribution_horizon=0), range(3)),
