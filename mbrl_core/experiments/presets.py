@@ -67,8 +67,19 @@ _FAST_MBPO: Changes = {
     "ramp_epochs": (5, 40),
 }
 
-# With the authors' entropy the hopper keeps the first gait that it finds.
-_FAST_ENTROPY: dict[str, Changes] = {"Hopper": {"annealed_entropy": 0.7}}
+_TUNED_MBPO: dict[str, Changes] = {
+    # With the authors' entropy the hopper keeps the first gait that it finds.
+    "Hopper": {"annealed_entropy": 0.7},
+    "Walker2d": {
+        "anneal_steps": 250_000,
+        "annealed_share": 0.25,
+        # The walker's model overfits its first data unless it is held back.
+        "model_decay": 2,
+        "model_learning_rate": 4e-3,
+        "model_batch_size": 128,
+        "noise_scale": 0.7,
+    },
+}
 
 DIFFERENCES: dict[str, Changes] = {
     "variance in the loss": {"loss_gets_variance": True},
@@ -107,7 +118,7 @@ def sac(task: str) -> dict[str, Changes]:
 
 def mbpo(task: str) -> dict[str, Changes]:
     paper = _for_task(task, _BUDGETS, _SHORT_WARMUP, _AUTHORS_MBPO)
-    return {"paper": paper, "fast": paper | _FAST_MBPO | _for_task(task, _FAST_ENTROPY)}
+    return {"paper": paper, "fast": paper | _FAST_MBPO | _for_task(task, _TUNED_MBPO)}
 
 
 _DHMBPO: Changes = {
