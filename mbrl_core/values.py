@@ -25,6 +25,13 @@ def parse_list(text: str) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
+def parse_names(text: str) -> list[str]:
+    """One or more names, separated by commas or spaces."""
+    if names := text.replace(",", " ").split():
+        return names
+    raise BookError(f"Expected one or more names, separated by commas, not '{text}'.")
+
+
 def parse_assignments(texts: Iterable[str], option: str) -> Iterator[tuple[str, str]]:
     """The two sides of each ``name=value``."""
     for text in texts:

@@ -17,10 +17,10 @@
 # replication by {cite:t}`liu2020`.
 
 # %% mystnb={"code_prompt_hide": "Hide the parameters", "code_prompt_show": "Show the parameters"} tags=["parameters", "hide-cell"]
-seeds: list[int] = [0, 1, 2, 3, 4]  # one run for each
-task: str = "Hopper-v4"  # any Gymnasium task with box spaces
+seeds: list[int] = [0, 1, 2, 3, 4]  # one run for each; the later tasks use the first three
+tasks: str = "Hopper-v4,Walker2d-v4"  # any Gymnasium tasks with box spaces
 preset: str = "fast"  # fast or paper
-steps: int = 125000  # real steps, with the warm-up
+steps: int = 0  # real steps, with the warm-up; 0 gives each task the paper's
 changes: dict = {}  # other settings of the runs, by name
 live_steps: int = 3000  # real steps of the live run on the inverted pendulum
 policy_shift: float = 0.05  # the policy's error in the bound
@@ -43,28 +43,35 @@ from mbrl_core.learners.sac import Sac
 from mbrl_core.publishing.animation import show_policy
 from mbrl_core.publishing.chapter import Chapter
 from mbrl_core.publishing.claims import Claim, show_claims
+from mbrl_core.publishing.curves import final_level, late_mean
 from mbrl_core.publishing.figures import COLOURS, plot_published, plot_returns, plot_seeds, show
 from mbrl_core.publishing.others import authors_curve
 from mbrl_core.publishing.text import glue_text, preset_table, table
 from mbrl_core.tasks import load_task
-from mbrl_core.values import parse_list, parse_value
+from mbrl_core.values import parse_list, parse_names, parse_value
 
 # `papermill -p` passes lists and mappings as text.
 changes = parse_value(changes) if isinstance(changes, str) else changes
 model_errors = parse_list(str(model_errors))
 
-experiment = Experiment.of("mbpo", task, preset, **changes | {"steps": steps})
+changes = changes | ({"steps": steps} if steps else {})
+experiments = {task: Experiment.of("mbpo", task, preset, **changes) for task in parse_names(tasks)}
 live_experiment = Experiment.of("mbpo", "InvertedPendulum-v5", "fast", steps=live_steps)
-chapter = Chapter([experiment], seeds, recompute)
-runs = chapter.runs(experiment)
-authors = authors_curve("MBPO", task).loc[:steps]
+chapter = Chapter(list(experiments.values()), seeds, recompute)
+runs = {
+    task: chapter.runs(experiment, most=3 if place else None)
+    for place, (task, experiment) in enumerate(experiments.items())
+}
+authors = {task: authors_curve("MBPO", task).loc[: experiments[task].steps] for task in runs}
 
-# %% mystnb={"figure": {"caption": "Our MBPO beside the authors'. Thin lines are our seeds and the thick line is their mean. The grey band is not ours: it is the mean ± one standard deviation of five runs by Janner et al. on the older v2 task, as republished by Kubo et al. Compare Fig. 2 of the replication.", "name": "fig-mbpo-return"}, "image": {"alt": "Our MBPO beside the authors'."}} tags=["hide-input"]
-figure, axes = plt.subplots(figsize=(7.5, 3.5))
-plot_published(axes, authors, "Janner et al. (published)")
-plot_returns(axes, runs, COLOURS["MBPO"], f"ours, {preset} preset")
-axes.set(ylabel="return of an episode", title=task)
-axes.legend(loc="lower right")
+# %% mystnb={"figure": {"caption": "Our MBPO beside the authors'. Thin lines are our seeds and the thick line is their mean. The grey band is not ours: it is the mean ± one standard deviation of five runs by Janner et al. on the older v2 tasks, as republished by Kubo et al. Compare Fig. 2 of the replication.", "name": "fig-mbpo-return"}, "image": {"alt": "Our MBPO beside the authors'."}} tags=["hide-input"]
+figure, (panels,) = plt.subplots(1, len(runs), figsize=(7.5, 3.5), squeeze=False)
+for axes, task in zip(panels, runs, strict=True):
+    plot_published(axes, authors[task], "Janner et al. (published)")
+    plot_returns(axes, runs[task], COLOURS["MBPO"], f"ours, {preset} preset")
+    axes.set(title=task)
+panels[0].set(ylabel="return of an episode")
+figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
 show(figure, "mbpo-return")
 
 # %% [markdown]
@@ -248,19 +255,20 @@ plt.show()
 
 # %% [markdown]
 # The pendulum is easy enough that extra updates on real rows can do as well as a model. It is here
-# because it trains while you watch; the hopper of {numref}`fig-mbpo-return` is the real test.
+# because it trains while you watch; the robots of {numref}`fig-mbpo-return` are the real test.
 #
 # ## The stored runs
 #
-# Each run keeps its final policy. This is the first seed's, in the real simulator.
+# Each run keeps its final policy. These are the first seed's, in the real simulator.
 
-# %% mystnb={"figure": {"caption": "The first four seconds of an episode, at their true speed.", "name": "fig-mbpo-policy"}, "image": {"alt": "An animation of the learned gait."}} tags=["hide-input", "nbval-ignore-output"]
-show_policy(runs[0], seconds=4, colour=COLOURS["MBPO"])
+# %% mystnb={"figure": {"caption": "The first four seconds of an episode, at their true speed."}, "image": {"alt": "An animation of the learned gait."}} tags=["hide-input", "nbval-ignore-output"]
+for first, *_ in runs.values():
+    show_policy(first, seconds=4, colour=COLOURS["MBPO"])
 
 # %% [markdown]
 # The `paper` preset has the authors' settings, and a seed of it takes many hours on one core. The
 # `fast` preset keeps the algorithm and shrinks its parts. The letters are those of the replication's
-# Table 1.
+# Table 1. Where the tasks differ, a row gives their values in the order of {numref}`fig-mbpo-return`.
 
 # %% tags=["hide-input"]
 labels = {
@@ -273,86 +281,94 @@ labels = {
     "real_ratio": "r, real share of a batch",
     "members": "B, members of the ensemble",
 }
-preset_table("mbpo", task, labels)
+preset_table("mbpo", list(runs), labels)
 
 # %% [markdown]
 # Some of those changes are for steadiness, not speed. A hopper can earn a burst of reward by sprinting
 # into a fall, and with a discount of 0.99 it keeps relapsing into that. A higher discount makes a fall
 # cost more, the step size falls during the run, and the critics normalise their hidden layers. The
 # price is caution: the robot keeps the first safe gait that it finds, and speeds it up only slowly.
-# The entropy rises during the run to push against that.
+# On Hopper, the entropy rises during the run to push against that.
 #
 # A return says whether a run worked. The next figure shows what to check when one does not: the
 # model's error should fall before the branches grow long, and the critics' values should level off.
 
 # %% mystnb={"figure": {"caption": "Inside the stored runs. The model's error is the share of variance that it leaves unexplained in the newest real transitions, before it has trained on them. Thin lines are seeds, and thick lines their mean.", "name": "fig-mbpo-inside"}, "image": {"alt": "Inside the stored runs."}} tags=["hide-input"]
-figure, panels = plt.subplots(1, 3, figsize=(7.5, 2.7))
+figure, rows = plt.subplots(len(runs), 3, figsize=(7.5, 0.4 + 2.1 * len(runs)), squeeze=False)
 titles = {
     "model_error": "model error",
     "rollout_length": "steps in a branch",
     "mean_q": "mean Q-value",
 }
-for axes, (metric, title) in zip(panels, titles.items(), strict=True):
-    learning = [run.series(metric).loc[experiment.settings.warmup_steps + 1 :] for run in runs]
-    plot_seeds(
-        axes, [series.rename(lambda step: step / 1000) for series in learning], COLOURS["MBPO"]
-    )
-    axes.set(ylabel=title, xlabel="real steps (thousands)")
-if steps > experiment.settings.warmup_steps:
-    panels[0].set(yscale="log")
+for panels, (task, experiment) in zip(rows, experiments.items(), strict=True):
+    warmup = experiment.settings.warmup_steps
+    for axes, (metric, title) in zip(panels, titles.items(), strict=True):
+        learning = [run.series(metric).loc[warmup + 1 :] for run in runs[task]]
+        plot_seeds(axes, [s.rename(lambda step: step / 1000) for s in learning], COLOURS["MBPO"])
+        axes.set(ylabel=title)
+    panels[0].set(yscale="log" if experiment.steps > warmup else "linear")
+    panels[1].set(title=task)
+figure.supxlabel("real steps (thousands)", fontsize="medium")
 plt.show()
 
 # %% [markdown]
-# These are the seeds, and what each cost.
-
+# These are the seeds, and what each cost. A processor with bfloat16 is two to three times as fast.
 
 # %% tags=["hide-input"]
-def late(curve):
-    """The mean over the last 25,000 steps."""
-    return curve.loc[steps - 24_999 :].mean()
-
-
-late_returns = [late(run.series("return")) for run in runs]
-by_seed = {
-    "seed": chapter.seeds,
-    "return, last 25,000 steps": [f"{value:,.0f}" for value in late_returns],
-    "CPU minutes": [f"{run.cpu_seconds / 60:.0f}" for run in runs],
-    "processor": [f"{run.machine['processor']}, {run.machine['precision']}" for run in runs],
-}
+by_seed = [
+    {
+        "task": task,
+        "seed": run.seed,
+        "return, last 25,000 steps": f"{final_level(run):,.0f}",
+        "CPU minutes": f"{run.cpu_seconds / 60:.0f}",
+        "processor": f"{run.machine['processor']}, {run.machine['precision']}",
+    }
+    for task in runs
+    for run in runs[task]
+]
 table(pd.DataFrame(by_seed), index=False)
 
 # %% [markdown]
 # ## Verdict
 #
 # Each ± is a 95% t interval over the seeds, which is wide with so few. A claim holds if that whole
-# interval passes the test: here, 90% of the authors' mean over the same steps.
-
+# interval passes the test: here, 90% of the authors' mean over the same steps. Their curve is known
+# at 13 points from step 10,000 on, which we join with straight lines.
 
 # %% tags=["hide-input"]
-def against_authors(statement, summary):
-    theirs, ours = summary(authors["mean"]), [summary(run.series("return")) for run in runs]
-    return Claim(statement, f"{theirs:,.0f}", ours, ",.0f", at_least=0.9 * theirs)
-
-
-def throughout(curve):
-    """The mean over the steps at which the authors' curve is known."""
-    return np.interp(authors.index, curve.index, curve).mean()
-
-
-if len(authors):
-    show_claims(
-        {
-            "final": against_authors("MBPO reaches the authors' return (last 25,000 steps)", late),
-            "speed": against_authors("It learns as quickly (mean return over the run)", throughout),
-        }
-    )
-else:
-    print(f"The authors have no curve here. Our late return is {Estimate.of(late_returns):,.0f}.")
+claims = {}
+for task in runs:
+    robot = task.rpartition("-v")[0]
+    evaluated = runs[task][0].series("return").index
+    theirs = authors_curve("MBPO", task)["mean"]
+    if len(theirs) and theirs.index[0] < evaluated[-1] <= theirs.index[-1]:
+        steps_known = evaluated[evaluated >= theirs.index[0]]
+        theirs = pd.Series(np.interp(steps_known, theirs.index, theirs), steps_known)
+        ours = [run.series("return")[steps_known] for run in runs[task]]
+        for key, statement, summary in (
+            ("final", "MBPO reaches the authors' return (last 25,000 steps)", late_mean),
+            ("speed", "it learns as quickly (mean return over the run)", pd.Series.mean),
+        ):
+            level = summary(theirs)
+            claims[f"{robot.lower()}_{key}"] = Claim(
+                f"On {robot}, {statement}",
+                f"{level:,.0f}",
+                [summary(curve) for curve in ours],
+                ",.0f",
+                at_least=0.9 * level,
+            )
+    else:
+        level = Estimate.of(map(final_level, runs[task]))
+        print(f"The authors have no curve for this run of {task}. Ours ends at {level:,.0f}.")
+if claims:
+    show_claims(claims)
 
 # %% [markdown]
 # The stored runs use the `fast` preset. They test the method, not the authors' exact settings. Every
-# seed learns to hop early, and then seldom falls. But each settles on a gait that earns less
-# than the authors' mean.
+# seed finds a gait about as early as the authors' runs do, or earlier. But it then keeps that gait, and
+# earns less than their mean. The gap is widest on Walker2d, where their curve goes on rising. We have
+# not isolated the cause. Besides the caution described above, the small model is a suspect:
+# in {numref}`fig-mbpo-inside`, its error on Walker2d levels off far above that on Hopper.
 #
 # ## Departures from the paper
 #
@@ -369,8 +385,8 @@ else:
 # 5. A return is the mean of five deterministic episodes in a separate environment. The authors use
 #    one episode, and their curve appears to be smoothed.
 # 6. The `fast` preset differs as the table shows. It fits for a fixed number of steps, with no
-#    holdout or bootstrap, and uses every member. It was tuned on Hopper only, on seeds from 100 up.
-#    One idea came from a published seed: a lower step size made seed 1's relapses rarer.
+#    holdout or bootstrap, and uses every member. It was tuned on seeds from 100 up.
+#    One idea came from a published seed: a lower step size made Hopper seed 1's relapses rarer.
 # 7. For a task with no known termination rule, a classifier learns one from the real transitions.
 #
 # ## Exercises
@@ -384,11 +400,11 @@ else:
 # 2. Do the longer branches matter? Hold $k$ at 1. This trains a new seed, for about ten minutes.
 #
 #    ```bash
-#    mbrl-book run 05 -p changes "{rollout_lengths: [1, 1]}" -p steps 30000 -p seeds 0 --out one-step.html
+#    mbrl-book run 05 -p tasks Hopper-v4 -p changes "{rollout_lengths: [1, 1]}" -p steps 30000 -p seeds 0 --out one-step.html
 #    ```
 #
 # 3. Try a task that the code knows nothing about.
 #
 #    ```bash
-#    mbrl-book run 05 -p task InvertedDoublePendulum-v5 -p steps 10000 -p seeds 0 --out double.html
+#    mbrl-book run 05 -p tasks InvertedDoublePendulum-v5 -p steps 10000 -p seeds 0 --out double.html
 #    ```

@@ -13,13 +13,16 @@
 #
 # {cite:t}`liu2020` compare MBPO with SAC, which has no model, and with two rivals that do. STEVE uses
 # short rollouts to improve the critic's *targets*. SLBO trains its policy on *whole imagined
-# episodes*. This chapter builds both, and checks that each can learn. It does not rank them: the
-# paper's comparison on Hopper and Walker2d is not part of the book.
+# episodes*. This chapter builds both, and checks that each can learn. On the robots it compares MBPO
+# with SAC alone.
 
 # %% mystnb={"code_prompt_hide": "Hide the parameters", "code_prompt_show": "Show the parameters"} tags=["parameters", "hide-cell"]
 seeds: list[int] = [0, 1, 2]  # one run of each learner for each
-task: str = "InvertedPendulum-v4"  # any Gymnasium task with box spaces
-steps: int = 5000  # real steps, with the warm-up
+tasks: str = "Hopper-v4,Walker2d-v4"  # of the comparison; any Gymnasium tasks with box spaces
+steps: int = 0  # its real steps, with the warm-up; 0 gives each learner the paper's
+levels: list[int] = [1000, 2000, 3000, 4000]  # the returns that it times
+check_task: str = "InvertedPendulum-v4"  # the easy task that every baseline must solve
+check_steps: int = 5000  # real steps on that task
 chain_horizon: int = 5  # imagined steps in the chain
 chain_noise: float = 0.1  # the chance that the chain's noisy model jumps
 chain_steps: int = 12000  # updates of each table in the chain
@@ -27,33 +30,48 @@ recompute: bool = False  # ignore the stored runs
 
 # %% mystnb={"code_prompt_hide": "Hide the set-up", "code_prompt_show": "Show the set-up"} tags=["hide-input"]
 import matplotlib.pyplot as plt
+import numpy as np
 import pandas as pd
 import torch
 
 from mbrl_core.errors import BookError
 from mbrl_core.experiments.experiment import Experiment
+from mbrl_core.experiments.statistics import Estimate
 from mbrl_core.learners.steve import inverse_variance_mix
 from mbrl_core.publishing.chapter import Chapter
+from mbrl_core.publishing.claims import Claim, show_claims
+from mbrl_core.publishing.curves import final_level, smoothed, steps_to_reach
 from mbrl_core.publishing.figures import COLOURS, plot_seeds
 from mbrl_core.publishing.text import preset_table, table
 from mbrl_core.rollouts import informed, trajectories
 from mbrl_core.tasks import never_ends
+from mbrl_core.values import parse_list, parse_names
 
 if chain_horizon < 1 or chain_steps < 100 or not 0 <= chain_noise <= 1:
     raise BookError("The chain needs a horizon from 1, steps from 100 and a noise from 0 to 1.")
+tasks, levels = parse_names(tasks), parse_list(str(levels))  # `papermill -p` passes a list as text
+presets, length = {"SAC": "paper", "MBPO": "fast"}, {"steps": steps} if steps else {}
+experiments = {
+    (task, name): Experiment.of(name.lower(), task, preset, **length)
+    for task in tasks
+    for name, preset in presets.items()
+}
 names = ("SAC", "MVE", "STEVE", "SLBO")
-experiments = {name: Experiment.of(name.lower(), task, "fast", steps=steps) for name in names}
-chapter = Chapter(list(experiments.values()), seeds, recompute)
-runs = {name: chapter.runs(experiment) for name, experiment in experiments.items()}
+checks = {n: Experiment.of(n.lower(), check_task, "fast", steps=check_steps) for n in names}
+chapter = Chapter([*checks.values(), *experiments.values()], seeds, recompute)
+runs = {key: chapter.runs(experiment) for key, experiment in experiments.items()}
+check_runs = {name: chapter.runs(experiment) for name, experiment in checks.items()}
 
-# %% mystnb={"figure": {"caption": "The four baselines, each with its `fast` preset. Thin lines are seeds, and thick lines their mean. On the inverted pendulum, the best possible return is 1,000.", "name": "fig-baselines"}, "image": {"alt": "The learning curves of the four baselines."}} tags=["hide-input"]
-figure, panels = plt.subplots(1, 4, figsize=(7.5, 2.6), sharey=True)
-for axes, name in zip(panels, names, strict=True):
-    curves = [run.series("return").rename(lambda step: step / 1000) for run in runs[name]]
-    plot_seeds(axes, curves, COLOURS[name])
-    axes.set(title=name, xlim=(0, None))
+# %% mystnb={"figure": {"caption": "MBPO learns from fewer real steps than SAC. Thin lines are seeds, each averaged over the 10,000 steps before, and thick lines are their mean. A dashed line is a learner's final level: its mean over its last 25,000 steps. Compare Fig. 3 of the replication.", "name": "fig-comparison"}, "image": {"alt": "The return of each learner against real steps."}} tags=["hide-input"]
+figure, (panels,) = plt.subplots(1, len(tasks), figsize=(7.5, 3.5), squeeze=False)
+for (task, name), some_runs in runs.items():
+    axes, colour = panels[tasks.index(task)], COLOURS[name]
+    curves = [smoothed(run).rename(lambda step: step / 1000) for run in some_runs]
+    plot_seeds(axes, curves, colour, f"{name}, {presets[name]} preset")
+    axes.axhline(np.mean([*map(final_level, some_runs)]), color=colour, ls="--", lw=1)
+    axes.set(title=task, xlabel="real steps (thousands)")
 panels[0].set(ylabel="return of an episode")
-figure.supxlabel(f"real steps of {task} (thousands)", fontsize="medium")
+figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
 plt.show()
 
 # %% [markdown]
@@ -226,13 +244,25 @@ plt.show()
 #
 # ## Do they work?
 #
-# A broken baseline would flatter MBPO, so each must first balance the inverted pendulum. The table
-# has one entry for each seed of {numref}`fig-baselines`.
+# A broken baseline would flatter MBPO, so each must first balance the inverted pendulum.
+
+# %% mystnb={"figure": {"caption": "The four baselines, each with its `fast` preset. Thin lines are seeds, and thick lines their mean. On the inverted pendulum, the best possible return is 1,000.", "name": "fig-baselines"}, "image": {"alt": "The learning curves of the four baselines."}} tags=["hide-input"]
+figure, panels = plt.subplots(1, 4, figsize=(7.5, 2.6), sharey=True)
+for axes, name in zip(panels, names, strict=True):
+    curves = [run.series("return").rename(lambda step: step / 1000) for run in check_runs[name]]
+    plot_seeds(axes, curves, COLOURS[name])
+    axes.set(title=name, xlim=(0, None))
+panels[0].set(ylabel="return of an episode")
+figure.supxlabel(f"real steps of {check_task} (thousands)", fontsize="medium")
+plt.show()
+
+# %% [markdown]
+# The table has one entry for each of those seeds.
 
 
 # %% tags=["hide-input"]
 def by_seed(summary):
-    return [", ".join(summary(run) for run in runs[name]) for name in names]
+    return [", ".join(summary(run) for run in check_runs[name]) for name in names]
 
 
 columns = {
@@ -257,6 +287,142 @@ table(pd.DataFrame(columns, index=names))
 # ```{include} ../book/pace_table.txt
 # ```
 #
+# ## How much faster?
+#
+# "Faster" needs a finishing line. We take the first step at which a curve of {numref}`fig-comparison`
+# reaches a given return. Its averaging keeps one lucky evaluation from counting.
+#
+# ```{literalinclude} ../mbrl_core/publishing/curves.py
+# :pyobject: steps_to_reach
+# ```
+#
+# The table gives thousands of real steps for each seed, and a dash for one that never got there.
+# A robot that just stands still earns 1,000.
+
+
+# %% tags=["hide-input"]
+def needed(key, level):
+    return np.array([steps_to_reach(run, level) for run in runs[key]]) / 1000
+
+
+def listed(values):
+    return ", ".join(f"{value:.0f}" if np.isfinite(value) else "\N{EN DASH}" for value in values)
+
+
+rows = {
+    key: {f"to {level:,}": listed(needed(key, level)) for level in levels}
+    | {"final level": f"{Estimate.of(map(final_level, runs[key])):,.0f}"}
+    for key in runs
+}
+table(pd.DataFrame.from_dict(rows, orient="index"))
+
+# %% [markdown]
+# The model pays early. MBPO finds a gait while SAC is still falling over. But our MBPO then keeps that
+# gait, and SAC, given its many more steps, ends higher on average.
+#
+# Any such ratio depends on the SAC that it is measured against. The paper's single SAC run was still
+# below 1,000 on Hopper after 150,000 steps, and a slow baseline makes the ratio large.
+#
+# ## What it costs
+#
+# Real steps are what a robot pays. With a simulator they are nearly free, and the bill is for the
+# computing. Here are the same curves against CPU time.
+
+
+# %% mystnb={"figure": {"caption": "In CPU time, most of the model's lead is gone. These are the same runs, on one core and with their evaluations. The time of a step is its mean over the seeds. Each label gives the number format: a processor with bfloat16 is two to three times as fast as one without.", "name": "fig-cpu-time"}, "image": {"alt": "The return of each learner against CPU time."}} tags=["hide-input"]
+def machines(key, part):
+    return " and ".join(sorted({run.machine[part] for run in runs[key]}))
+
+
+figure, (panels,) = plt.subplots(1, len(tasks), figsize=(7.5, 3.2), squeeze=False)
+for (task, name), some_runs in runs.items():
+    minutes = pd.concat([run.series("cpu_seconds") for run in some_runs], axis=1).mean(axis=1) / 60
+    curves = [smoothed(run).rename(minutes) for run in some_runs]
+    axes = panels[tasks.index(task)]
+    plot_seeds(axes, curves, COLOURS[name], f"{name}, {machines((task, name), 'precision')}")
+    axes.set(title=task, xlabel="CPU minutes")
+    axes.legend(loc="lower right")
+panels[0].set(ylabel="return of an episode")
+plt.show()
+
+# %% [markdown]
+# Section 4.4 of the paper gives the hours that 150,000 steps took on a P100 GPU. Ours are scaled to
+# that many steps, from as many of each run's first steps.
+
+
+# %% tags=["hide-input"]
+def minutes_for_150k(key):
+    spent = [run.series("cpu_seconds").loc[:150_000] for run in runs[key]]
+    return np.array([seconds.iloc[-1] / seconds.index[-1] for seconds in spent]) * 150_000 / 60
+
+
+their_hours = {"SAC": 1, "MBPO": 7, "SLBO": 8, "STEVE": 20}
+rows = {
+    (task, name): {
+        "paper (GPU hours)": their_hours.get(name, ""),
+        "ours (CPU minutes)": f"{minutes_for_150k((task, name)).mean():.0f}",
+        "processor": ", ".join(machines((task, name), part) for part in ("processor", "precision")),
+    }
+    for task, name in runs
+}
+table(pd.DataFrame.from_dict(rows, orient="index"))
+
+# %% [markdown]
+# On Walker2d, where both ran on one processor, MBPO's dearer steps cancel most of what it saves.
+# The two reach a gait in similar CPU time. So the model is worth its cost when real steps are dear, and
+# buys little when they come from a quick simulator. On Hopper, MBPO ran on a slower processor than
+# SAC, so that panel is unfair to it.
+#
+# ## Verdict
+#
+# Each ± is a 95% t interval over the seeds. A claim holds if that whole interval passes the test.
+# A ratio pairs the runs that share a seed. Speeds are compared at the highest return in the table that
+# every run of both learners reaches. A run has *settled* when it first reaches 90% of its own final
+# level, and the test allows the paper's figure a factor of 1.5.
+
+# %% tags=["hide-input"]
+claims = {}
+for task in tasks:
+    robot = task.rpartition("-v")[0]
+    key, sac, mbpo = robot.lower(), (task, "SAC"), (task, "MBPO")
+    shared = [r for r in levels if np.isfinite([needed(sac, r), needed(mbpo, r)]).all()]
+    if shared:
+        saving = needed(sac, max(shared)) / needed(mbpo, max(shared))
+        statement = f"On {robot}, MBPO needs fewer steps than SAC (ratio, to {max(shared):,})"
+        claims[f"{key}_fewer"] = Claim(statement, "over 1", saving, ".1f", at_least=1)
+        if robot == "Hopper":
+            statement = "It is an order of magnitude faster there"
+            claims["tenfold"] = Claim(statement, "10", saving, ".1f", at_least=10)
+    gap = np.array([*map(final_level, runs[mbpo])]) - [*map(final_level, runs[sac])]
+    claims[f"{key}_level"] = Claim(
+        f"On {robot}, MBPO ends no more than a tenth below SAC (difference)",
+        {"Hopper": "about 100", "Walker2d": "about 200"}.get(robot, "none"),
+        gap,
+        ",.0f",
+        at_least=-0.1 * abs(np.mean([*map(final_level, runs[sac])])),
+    )
+    if robot == "Walker2d":
+        for name, when, paper, test in (
+            ("MBPO", "soon", 150, {"at_most": 150 * 1.5}),
+            ("SAC", "late", 650, {"at_least": 650 / 1.5}),
+        ):
+            settled = [steps_to_reach(run, 0.9 * final_level(run)) for run in runs[task, name]]
+            if np.isfinite(settled).all():
+                statement = f"On Walker2d, {name} settles as {when} as the paper says (1,000 steps)"
+                claims[f"{name.lower()}_settles"] = Claim(
+                    statement, str(paper), np.divide(settled, 1000), ".0f", **test
+                )
+    if machines(sac, "precision") == machines(mbpo, "precision"):
+        dearer = minutes_for_150k(mbpo) / minutes_for_150k(sac)
+        statement = f"On {robot}, a step of MBPO takes more computing than one of SAC (ratio)"
+        claims[f"{key}_cost"] = Claim(statement, "7", dearer, ".1f", at_least=1)
+show_claims(claims)
+
+# %% [markdown]
+# MBPO needs fewer steps than SAC in every seed, but the saving is a few times, not ten. It does settle
+# early on Walker2d, though at a lower level than the paper's. Three seeds cannot say whether it ends
+# within a tenth of SAC, or whether SAC needs as long as the paper says.
+#
 # ## Departures from the papers
 #
 # The `paper` presets have the settings of each method's released code. The `fast` presets, which made
@@ -264,10 +430,10 @@ table(pd.DataFrame(columns, index=names))
 # `td_k=true`.
 
 # %% tags=["hide-input"]
-preset_table("steve", task)
+preset_table("steve", [check_task])
 
 # %% tags=["hide-input"]
-preset_table("slbo", task)
+preset_table("slbo", [check_task])
 
 # %% [markdown]
 # 1. STEVE's released code collects in eight environments and trains its model beside the critics. We
@@ -282,6 +448,11 @@ preset_table("slbo", task)
 # 6. SLBO's entropy bonus counts only actions in $[-2, 2]$. We use the exact integral, and its code a
 #    formula that differs from it.
 # 7. Every learner is evaluated with its deterministic policy. SLBO's code uses the noisy one.
+# 8. The comparison gives SAC its usual settings, and MBPO the `fast` preset of
+#    {doc}`chapter 5 <05_mbpo>`. That preset was tuned on these tasks, and some of its changes, such as
+#    the higher discount, have nothing to do with the model. On Hopper we use its first three seeds.
+# 9. The paper has one run of each baseline, drawn as a fitted curve. We read its final levels from
+#    its figure.
 #
 # ## Exercises
 #
@@ -300,5 +471,5 @@ preset_table("slbo", task)
 # 3. Give the four learners a harder task. This trains one seed of each, for about ten minutes.
 #
 #    ```bash
-#    mbrl-book run 06 -p task InvertedDoublePendulum-v5 -p steps 10000 -p seeds 0 --out double.html
+#    mbrl-book run 06 -p check_task InvertedDoublePendulum-v5 -p check_steps 10000 -p seeds 0 --out double.html
 #    ```

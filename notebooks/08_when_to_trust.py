@@ -31,12 +31,10 @@ from mbrl_core.publishing.chapter import Chapter, by_case
 from mbrl_core.publishing.claims import Claim, show_claims
 from mbrl_core.publishing.figures import COLOURS, QUALITY_COLOURS, plot_seeds
 from mbrl_core.publishing.text import glue_text, table
-from mbrl_core.values import parse_value
+from mbrl_core.values import parse_names, parse_value
 
 changes = parse_value(changes) if isinstance(changes, str) else changes  # `papermill -p` gives text
-experiments = {
-    t: Experiment.of("trust", t, "fast", **changes) for t in tasks.replace(",", " ").split()
-}
+experiments = {t: Experiment.of("trust", t, "fast", **changes) for t in parse_names(tasks)}
 chapter = Chapter(list(experiments.values()), seeds, recompute)
 runs = {task: chapter.runs(experiment) for task, experiment in experiments.items()}
 found = pd.concat({task: by_case(each) for task, each in runs.items()}, names=["task"])

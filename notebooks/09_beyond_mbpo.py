@@ -47,7 +47,7 @@ from mbrl_core.publishing.others import authors_curve
 from mbrl_core.publishing.text import preset_table, table
 from mbrl_core.rollouts import informed, rollout_value
 from mbrl_core.tasks import load_task
-from mbrl_core.values import parse_list, parse_value
+from mbrl_core.values import parse_list, parse_names, parse_value
 
 # `papermill -p` passes lists and mappings as text.
 changes = parse_value(changes) if isinstance(changes, str) else changes
@@ -55,9 +55,7 @@ horizons = parse_list(str(horizons))
 if min(horizons) < 1:
     raise BookError("Every horizon must be 1 or more.")
 
-experiments = {
-    t: Experiment.of("dhmbpo", t, "fast", **changes) for t in tasks.replace(",", " ").split()
-}
+experiments = {t: Experiment.of("dhmbpo", t, "fast", **changes) for t in parse_names(tasks)}
 chapter = Chapter(list(experiments.values()), seeds, recompute)
 runs = {task: chapter.runs(experiment) for task, experiment in experiments.items()}
 
@@ -82,8 +80,8 @@ def late_returns(some_runs, end):
 figure, (panels,) = plt.subplots(1, len(runs), figsize=(7.5, 3.5), squeeze=False)
 for axes, (task, experiment) in zip(panels, experiments.items(), strict=True):
     plot_returns(axes, runs[task], COLOURS["DHMBPO"], "our DHMBPO")
-    if task == "Hopper-v4":
-        stored = get_runs(Experiment.of("mbpo", task, "fast"), range(5))
+    if count := {"Hopper-v4": 5, "Walker2d-v4": 3}.get(task):
+        stored = get_runs(Experiment.of("mbpo", task, "fast"), range(count))
         ours = pd.concat([run.series("return") for run in stored], axis=1).mean(axis=1)
         axes.plot(ours.loc[: experiment.steps], color=COLOURS["MBPO"], lw=2, label="our MBPO")
     theirs, mbpo = (authors_curve(m, task).loc[: experiment.steps] for m in ("DHMBPO", "MBPO"))
@@ -331,7 +329,7 @@ show_claims(claims)
 # The `paper` preset has the authors' sizes and horizons. The stored runs use `fast`:
 
 # %% tags=["hide-input"]
-preset_table("dhmbpo", hopper.task)
+preset_table("dhmbpo", [hopper.task])
 
 # %% [markdown]
 # 1. In both presets the critics use ReLU, the model has no layer normalisation, and nothing has

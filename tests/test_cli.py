@@ -10,7 +10,8 @@ import pytest
 from typer.testing import CliRunner
 
 from mbrl_core.cli import app
-from mbrl_core.values import parse_sweep, parse_value
+from mbrl_core.errors import BookError
+from mbrl_core.values import parse_names, parse_sweep, parse_value
 
 COMMAND = str(Path(sys.executable).with_name("mbrl-book"))
 
@@ -38,6 +39,12 @@ def results(*options):
 def test_typed_values(text, value):
     assert parse_value(text) == value
     assert type(parse_value(text)) is type(value)
+
+
+def test_a_list_of_names_needs_one():
+    assert parse_names("Hopper-v4, mine:Arm-v0") == ["Hopper-v4", "mine:Arm-v0"]
+    with pytest.raises(BookError, match="one or more names"):
+        parse_names(" , ")
 
 
 def test_a_sweep_is_every_combination():

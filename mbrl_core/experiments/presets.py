@@ -22,6 +22,9 @@ _BUDGETS: dict[str, Changes] = {
     "InvertedPendulum": {"steps": 20_000},
 }
 
+# Liu et al. say that SAC needs this long.
+_SAC_BUDGETS = _BUDGETS | {"Hopper": {"steps": 650_000}, "Walker2d": {"steps": 650_000}}
+
 _SHORT_WARMUP: dict[str, Changes] = {
     "InvertedPendulum": {"warmup_steps": 500, "evaluation_period": 250}
 }
@@ -111,7 +114,7 @@ def _for_task(task: str, *tables: dict[str, Changes]) -> Changes:
 def sac(task: str) -> dict[str, Changes]:
     fast = _FAST_SAC | {"updates_per_step": 2, "target_rate": 0.01}
     return {
-        "paper": _for_task(task, _BUDGETS),
+        "paper": _for_task(task, _SAC_BUDGETS),
         "fast": _for_task(task, _BUDGETS, _SHORT_WARMUP) | fast,
     }
 

@@ -25,7 +25,9 @@ def published_experiments() -> list[tuple[Experiment, range]]:
     return [
         *((experiment, range(10)) for experiment in cartpole),
         (Experiment.of("mbpo", "Hopper-v4", "fast"), range(5)),
-        (Experiment.of("sac", "Hopper-v4", "paper", steps=650_000), range(3)),
+        (Experiment.of("mbpo", "Walker2d-v4", "fast"), range(3)),
+        (Experiment.of("sac", "Hopper-v4", "paper"), range(3)),
+        (Experiment.of("sac", "Walker2d-v4", "paper"), range(3)),
         (Experiment.of("dhmbpo", "Hopper-v4", "fast"), range(5)),
         (Experiment.of("dhmbpo", "Walker2d-v4", "fast"), range(5)),
         (Experiment.of("dhmbpo", "Hopper-v4", "fast", distribution_horizon=0), range(3)),

@@ -17,6 +17,7 @@ from mbrl_core.values import parse_list, parse_value
 class Chapter:
     """A chapter's experiments under its parameters.
 
+    It is *as published* if they all are, and its seeds are those published for the first.
     ``papermill -p`` passes ``[1, 2]`` and ``false`` as text, so both forms are understood.
     """
 
@@ -29,7 +30,8 @@ class Chapter:
         if not isinstance(self._recompute, bool):
             raise BookError(f"The parameter 'recompute' must be true or false, not {recompute!r}.")
         published = [(experiment, list(seeds)) for experiment, seeds in published_experiments()]
-        self.as_published = all((each, self.seeds) in published for each in experiments)
+        known = all(each in [other for other, _ in published] for each in experiments)
+        self.as_published = known and (experiments[0], self.seeds) in published
         if not self.as_published:
             print(
                 "These are not the published parameters. Numbers, figures and verdicts follow "

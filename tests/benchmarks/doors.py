@@ -34,7 +34,7 @@ FEATURES = {
     f"MBPO on {TASK}, {STEPS:,} steps": (
         lambda: get_runs(Experiment.of("mbpo", TASK, "fast", steps=STEPS), [100], recompute=True),
         f"{MBPO} 100",
-        f"run 05 -p task {TASK} -p steps {STEPS} -p seeds 100 -p recompute true -p live_steps 510",
+        f"run 05 -p tasks {TASK} -p steps {STEPS} -p seeds 100 -p recompute true -p live_steps 510",
     ),
     "`evaluate` of a policy that is a Python loop": (
         lambda: evaluate_files("log.csv", ["policy.py:steer"], {}),
