@@ -320,8 +320,8 @@ table(pd.DataFrame.from_dict(rows, orient="index"))
 # The model pays early. MBPO finds a gait while SAC is still falling over. But our MBPO then keeps that
 # gait, and SAC, given its many more steps, ends higher on average.
 #
-# Any such ratio depends on the SAC that it is measured against. The paper's single SAC run was still
-# below 1,000 on Hopper after 150,000 steps, and a slow baseline makes the ratio large.
+# The saving depends on the SAC that it is measured against. The paper's single SAC run was still
+# below 1,000 on Hopper after 150,000 steps, and a slow baseline makes the saving look large.
 #
 # ## What it costs
 #
@@ -346,8 +346,8 @@ panels[0].set(ylabel="return of an episode")
 plt.show()
 
 # %% [markdown]
-# Section 4.4 of the paper gives the hours that 150,000 steps took on a P100 GPU. Ours are scaled to
-# that many steps, from as many of each run's first steps.
+# Section 4.4 of the paper gives the hours that 150,000 steps took on a P100 GPU. Ours are for each
+# run's first 150,000 steps, and a shorter run's time is scaled up.
 
 
 # %% tags=["hide-input"]
@@ -408,7 +408,9 @@ for task in tasks:
         ):
             settled = [steps_to_reach(run, 0.9 * final_level(run)) for run in runs[task, name]]
             if np.isfinite(settled).all():
-                statement = f"On Walker2d, {name} settles as {when} as the paper says (1,000 steps)"
+                statement = (
+                    f"On Walker2d, {name} settles as {when} as the paper says (thousand steps)"
+                )
                 claims[f"{name.lower()}_settles"] = Claim(
                     statement, str(paper), np.divide(settled, 1000), ".0f", **test
                 )
