@@ -1,6 +1,7 @@
 """Errors that the user can act on."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import SequenceMatcher
 
 
@@ -16,3 +17,17 @@ def unknown_name(kind: str, name: str, valid: Iterable[str]) -> BookError:
     nearest = max(names, key=lambda other: (matches[other].ratio(), matches[other].quick_ratio()))
     choices = f" (the choices are {', '.join(names)})" if len(names) <= 12 else ""
     return BookError(f"There is no {kind} '{name}'; the nearest is '{nearest}'{choices}.")
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Numba wraps a Ctrl-C that lands in a compiled function in ``SystemError``. Unwrap it."""
+    try:
+        yield
+    except SystemError as error:
+        cause: BaseException | None = error
+        while isinstance(cause, SystemError):
+            cause = cause.__cause__ or cause.__context__
+        if isinstance(cause, KeyboardInterrupt):
+            raise cause from None
+        raise

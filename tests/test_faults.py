@@ -115,6 +115,20 @@ def test_ctrl_c(store, unbroken, jobs):
     assert losses(store) == unbroken
 
 
+@pytest.mark.parametrize(
+    ("cause", "raised"), [(KeyboardInterrupt, KeyboardInterrupt), (ValueError, SystemError)]
+)
+def test_ctrl_c_inside_a_compiled_function(store, monkeypatch, cause, raised):
+    def as_numba_does(*_):
+        inner = SystemError()
+        inner.__cause__ = cause()
+        raise SystemError from inner
+
+    monkeypatch.setattr("mbrl_core.learners.actor.squash", as_numba_does)
+    with pytest.raises(raised):
+        get_runs(experiment(), [0], store=store, jobs=1)
+
+
 def test_a_killed_worker_process_is_explained(store):
     command = [COMMAND, *WORDS, "--store", store, "--seeds", "0,1", "--jobs", "2"]
     with subprocess.Popen(command, **PIPES) as process:

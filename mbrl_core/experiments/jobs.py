@@ -13,7 +13,7 @@ from gymnasium.envs.registration import EnvSpec
 from tqdm import tqdm
 
 from mbrl_core.cores import one_core
-from mbrl_core.errors import BookError
+from mbrl_core.errors import BookError, interruptible
 from mbrl_core.experiments.algorithms import ALGORITHMS
 from mbrl_core.experiments.experiment import Experiment
 from mbrl_core.experiments.machine import describe_machine
@@ -52,6 +52,7 @@ def claim(job: Job, store: Store) -> Iterator[None]:
         lock.release()
 
 
+@interruptible()
 def attempt(job: Job, store: Store, recompute: bool, caller: int) -> Outcome:
     """Compute and store a run, for as long as the process ``caller`` lives."""
     if job.spec is not None:
