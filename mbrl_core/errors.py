@@ -29,5 +29,5 @@ def interruptible() -> Iterator[None]:
         while isinstance(cause, SystemError):
             cause = cause.__cause__ or cause.__context__
         if isinstance(cause, KeyboardInterrupt):
-            raise cause from None
+            raise KeyboardInterrupt from None
         raise
