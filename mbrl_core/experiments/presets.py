@@ -15,6 +15,9 @@ _AUTHORS_MBPO: dict[str, Changes] = {
     "InvertedPendulum": {"target_entropy": -0.05, "updates_per_step": 10, "retained_refits": 1},
 }
 
+# Uncapped, a fit makes at least seven passes over all the data, and the fits outlast the rest.
+_CAPPED_FIT: Changes = {"fit_steps": 1000, "first_fit_steps": 4000}
+
 _BUDGETS: dict[str, Changes] = {
     "Hopper": {"steps": 125_000},
     "Walker2d": {"steps": 300_000},
@@ -121,7 +124,7 @@ def sac(task: str) -> dict[str, Changes]:
 
 def mbpo(task: str) -> dict[str, Changes]:
     paper = _for_task(task, _BUDGETS, _SHORT_WARMUP, _AUTHORS_MBPO)
-    return {"paper": paper, "fast": paper | _FAST_MBPO | _for_task(task, _TUNED_MBPO)}
+    return {"paper": paper | _CAPPED_FIT, "fast": paper | _FAST_MBPO | _for_task(task, _TUNED_MBPO)}
 
 
 _DHMBPO: Changes = {

@@ -1,5 +1,7 @@
 """Where networks compute, and in which number format."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Literal, Self
 
 import torch
@@ -29,10 +31,22 @@ class Hardware(Settings):
             return self.precision
         return "bfloat16" if self.device == "cpu" and pairs.NATIVE else "float32"
 
+    @property
+    def name(self) -> str:
+        """``cpu``, or the GPU's model."""
+        return torch.cuda.get_device_name() if self.device == "cuda" else self.device
+
     def check(self) -> None:
         """Only the machine that computes needs the device, so this is not part of validation."""
         if self.device == "cuda" and not torch.cuda.is_available():
             raise BookError("The setting device=cuda needs a CUDA GPU, and torch finds none here.")
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """On a GPU, a run gets a stream of its own, so runs in threads compute side by side."""
+        self.check()
+        with torch.cuda.stream(torch.cuda.Stream()) if self.device == "cuda" else nullcontext():
+            yield
 
 
 AUTO, FLOAT32 = Hardware(), Hardware(precision="float32")
