@@ -1,7 +1,7 @@
 """Where networks compute, and in which number format."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Literal, Self
 
 import torch
@@ -16,7 +16,8 @@ class Hardware(Settings):
     device: Literal["cpu", "cuda"] = "cpu"
     """Where the networks and their optimisers compute. Data and random numbers stay on the CPU."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    """Number format between hidden layers: bfloat16 where the processor has it, or float32."""
+    """Number format of the matrix products. ``auto`` is TF32 on a GPU, bfloat16 between hidden
+    layers on a processor that has it, and otherwise float32."""
 
     @model_validator(mode="after")
     def _check_the_format(self) -> Self:
@@ -29,7 +30,9 @@ class Hardware(Settings):
         """The precision, with ``auto`` decided for this machine."""
         if self.precision != "auto":
             return self.precision
-        return "bfloat16" if self.device == "cpu" and pairs.NATIVE else "float32"
+        if self.device == "cuda":
+            return "tf32"
+        return "bfloat16" if pairs.NATIVE else "float32"
 
     @property
     def name(self) -> str:
@@ -45,7 +48,12 @@ class Hardware(Settings):
     def in_use(self) -> Iterator[None]:
         """On a GPU, a run gets a stream of its own, so runs in threads compute side by side."""
         self.check()
-        with torch.cuda.stream(torch.cuda.Stream()) if self.device == "cuda" else nullcontext():
+        if self.device == "cpu":
+            yield
+            return
+        # This holds for the whole process. Putting it back would change the other threads' runs.
+        torch.backends.cuda.matmul.allow_tf32 = self.number_format == "tf32"
+        with torch.cuda.stream(torch.cuda.Stream()):
             yield
 
 

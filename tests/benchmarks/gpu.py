@@ -13,6 +13,7 @@ from torch import nn
 from torch.nn.functional import mse_loss, softplus
 
 from mbrl_core.cores import one_core
+from mbrl_core.models.hardware import Hardware
 
 TABLE = Path(__file__).parents[2] / "book" / "gpu_table.txt"
 DEVICE, ROUNDS, CALLS = "cuda", 5, 10
@@ -113,7 +114,7 @@ def main():
     lines = ["| Work | Ours (ms) | Eager torch (ms) | Ratio |", "|-|-:|-:|-:|"]
     for description, recorded, eager, sizes in COMPARISONS:
         vars(w).update(sizes)
-        sides = recorded("float32", DEVICE), eager()
+        sides = recorded("auto", DEVICE), eager()
         _, *rounds = ([milliseconds(*side) for side in sides] for _ in range(1 + ROUNDS))
         mine, theirs = map(statistics.median, zip(*rounds, strict=True))
         lines.append(f"| {description} | {mine:.2f} | {theirs:.2f} | **{theirs / mine:.1f}×** |")
@@ -123,5 +124,5 @@ def main():
 
 
 if __name__ == "__main__":
-    with one_core():
+    with one_core(), Hardware(device=DEVICE).in_use():  # both sides get TF32
         main()

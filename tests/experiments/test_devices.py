@@ -169,6 +169,6 @@ def test_a_run_records_its_gpu_and_serves_a_reader_who_has_none(monkeypatch):
     monkeypatch.setattr(torch.cuda, "get_device_name", lambda: "Imitation")
     monkeypatch.setitem(ALGORITHMS, "sac", replace(ALGORITHMS["sac"], run=lambda *_: {}))
     (run,) = get_runs(Experiment.of("sac", "Hopper-v4", "fast", device="cuda"), [100])
-    assert (run.machine["device"], run.machine["precision"]) == ("Imitation", "float32")
+    assert (run.machine["device"], run.machine["precision"]) == ("Imitation", "tf32")
     (served,) = get_runs(Experiment.of("sac", "Hopper-v4", "fast"), [100])
     assert served.machine == run.machine
