@@ -209,7 +209,12 @@ _FAST_STEVE: Changes = {
 
 _MVE: Changes = {"members": 1, "weighting": "longest", "td_k": True}
 
-_FAST_SLBO: Changes = {"stage_steps": 2500, "rounds": 5, "policy_steps": 20, "model_width": 256}
+_FAST_SLBO: Changes = {
+    # The authors' TRPO steps for each real step, in shorter stages.
+    **{"stage_steps": 2500, "rounds": 10, "policy_steps": 20},
+    # With their share of model steps, the hopper learns the model's errors and stays near 400.
+    **{"fit_steps": 400, "model_width": 256},
+}
 
 # Many TRPO steps on an early, poor model shrink the policy's noise, and learning then crawls.
 _SHORT_STAGES: dict[str, Changes] = {
