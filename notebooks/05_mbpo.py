@@ -377,7 +377,8 @@ if claims:
 # 2. The replication's Table 1 gives $k = 1$ for Hopper and a ramp for Walker2d. The authors' code
 #    ramps on Hopper and keeps $k = 1$ on Walker2d. The `paper` preset follows the code. For the
 #    printed schedules, set `rollout_lengths=[1,1]` on Hopper, or `rollout_lengths=[1,25]` on Walker2d,
-#    which is the authors' schedule for another task, Ant.
+#    which is the authors' schedule for another task, Ant. {doc}`Chapter 7 <07_ablations>` runs both of
+#    Hopper's schedules.
 # 3. Algorithm 2 rolls out at every real step. Like both code bases, we make all the rollouts until
 #    the next fit at once.
 # 4. SAC has no separate value network. The replication's text describes one, but neither code base
@@ -387,7 +388,10 @@ if claims:
 # 6. The `fast` preset differs as the table shows. It fits for a fixed number of steps, with no
 #    holdout or bootstrap, and uses every member. It was tuned on seeds from 100 up.
 #    One idea came from a published seed: a lower step size made Hopper seed 1's relapses rarer.
-# 7. For a task with no known termination rule, a classifier learns one from the real transitions.
+# 7. The `paper` preset ends a fit after 1,000 gradient steps, or 5,000 for the first, if early stopping
+#    has not ended it sooner. Without that cap every fit makes at least seven passes over all the data,
+#    and the fits soon cost more than the rest of the run. `fit_steps=null` removes it.
+# 8. For a task with no known termination rule, a classifier learns one from the real transitions.
 #
 # ## Exercises
 #
@@ -397,10 +401,11 @@ if claims:
 #    mbrl-book run 05 -p policy_shift 0.025 --out bound.html
 #    ```
 #
-# 2. Do the longer branches matter? Hold $k$ at 1. This trains a new seed, for about ten minutes.
+# 2. What if the branches are long from the start, while the model is still poor? Hold $k$ at 30. This
+#    trains a new seed, for about ten minutes.
 #
 #    ```bash
-#    mbrl-book run 05 -p tasks Hopper-v4 -p changes "{rollout_lengths: [1, 1]}" -p steps 30000 -p seeds 0 --out one-step.html
+#    mbrl-book run 05 -p tasks Hopper-v4 -p changes "{rollout_lengths: [30, 30]}" -p steps 30000 -p seeds 0 --out long.html
 #    ```
 #
 # 3. Try a task that the code knows nothing about.

@@ -13,13 +13,15 @@
 #
 # {cite:t}`liu2020` compare MBPO with SAC, which has no model, and with two rivals that do. STEVE uses
 # short rollouts to improve the critic's *targets*. SLBO trains its policy on *whole imagined
-# episodes*. This chapter builds both, and checks that each can learn. On the robots it compares MBPO
-# with SAC alone.
+# episodes*. This chapter builds both, and STEVE's forerunner MVE. It compares all five on Hopper, and
+# MBPO with SAC on Walker2d.
 
 # %% mystnb={"code_prompt_hide": "Hide the parameters", "code_prompt_show": "Show the parameters"} tags=["parameters", "hide-cell"]
 seeds: list[int] = [0, 1, 2]  # one run of each learner for each
 tasks: str = "Hopper-v4,Walker2d-v4"  # of the comparison; any Gymnasium tasks with box spaces
-steps: int = 0  # its real steps, with the warm-up; 0 gives each learner the paper's
+rivals: str = "STEVE,SLBO,MVE"  # compared with SAC and MBPO on the first task; or none
+later_rivals: str = "none"  # the same on the other tasks
+steps: int = 0  # real steps, with the warm-up; 0 gives each learner the paper's
 levels: list[int] = [1000, 2000, 3000, 4000]  # the returns that it times
 check_task: str = "InvertedPendulum-v4"  # the easy task that every baseline must solve
 check_steps: int = 5000  # real steps on that task
@@ -34,7 +36,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from mbrl_core.errors import BookError
+from mbrl_core.errors import BookError, unknown_name
 from mbrl_core.experiments.experiment import Experiment
 from mbrl_core.experiments.statistics import Estimate
 from mbrl_core.learners.steve import inverse_variance_mix
@@ -50,31 +52,53 @@ from mbrl_core.values import parse_list, parse_names
 if chain_horizon < 1 or chain_steps < 100 or not 0 <= chain_noise <= 1:
     raise BookError("The chain needs a horizon from 1, steps from 100 and a noise from 0 to 1.")
 tasks, levels = parse_names(tasks), parse_list(str(levels))  # `papermill -p` passes a list as text
-presets, length = {"SAC": "paper", "MBPO": "fast"}, {"steps": steps} if steps else {}
-experiments = {
-    (task, name): Experiment.of(name.lower(), task, preset, **length)
-    for task in tasks
-    for name, preset in presets.items()
-}
+presets = {"SAC": "paper"} | dict.fromkeys(["MBPO", "STEVE", "SLBO", "MVE"], "fast")
+experiments, length = {}, {"steps": steps} if steps else {}
+for task in tasks:
+    wanted = rivals if task == tasks[0] else later_rivals
+    for name in ["SAC", "MBPO", *parse_names(str(wanted).upper())]:
+        if name in presets:
+            experiments[task, name] = Experiment.of(name.lower(), task, presets[name], **length)
+        elif name != "NONE":
+            raise unknown_name("rival", name, ["STEVE", "SLBO", "MVE"])
 names = ("SAC", "MVE", "STEVE", "SLBO")
 checks = {n: Experiment.of(n.lower(), check_task, "fast", steps=check_steps) for n in names}
 chapter = Chapter([*checks.values(), *experiments.values()], seeds, recompute)
 runs = {key: chapter.runs(experiment) for key, experiment in experiments.items()}
 check_runs = {name: chapter.runs(experiment) for name, experiment in checks.items()}
 
-# %% mystnb={"figure": {"caption": "MBPO learns from fewer real steps than SAC. Thin lines are seeds, each averaged over the 10,000 steps before, and thick lines are their mean. A dashed line is a learner's final level: its mean over its last 25,000 steps. Compare Fig. 3 of the replication.", "name": "fig-comparison"}, "image": {"alt": "The return of each learner against real steps."}} tags=["hide-input"]
-figure, (panels,) = plt.subplots(1, len(tasks), figsize=(7.5, 3.5), squeeze=False)
-for (task, name), some_runs in runs.items():
-    axes, colour = panels[tasks.index(task)], COLOURS[name]
-    curves = [smoothed(run).rename(lambda step: step / 1000) for run in some_runs]
-    plot_seeds(axes, curves, colour, f"{name}, {presets[name]} preset")
-    axes.axhline(np.mean([*map(final_level, some_runs)]), color=colour, ls="--", lw=1)
-    axes.set(title=task, xlabel="real steps (thousands)")
-panels[0].set(ylabel="return of an episode")
-figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
-plt.show()
+
+# %% mystnb={"figure": {"caption": "MBPO learns from the fewest real steps. Thin lines are seeds, each averaged over the 10,000 steps before, and thick lines are their mean. A dashed line is a learner's final level: its mean over its last 25,000 steps, which for SAC lie beyond the right edge. Compare Fig. 3 of the replication.", "name": "fig-comparison"}, "image": {"alt": "The return of each learner against real steps."}} tags=["hide-input"]
+def plot_learners(positions, label="real steps (thousands)"):
+    """`positions` gives, for each learner to draw, the place of each step along the axis."""
+    figure, (panels,) = plt.subplots(1, len(tasks), figsize=(7.5, 3.6), squeeze=False)
+    lines = {}
+    for (task, name), places in positions.items():
+        axes, colour = panels[tasks.index(task)], COLOURS[name]
+        curves = [smoothed(run)[places.index].set_axis(places) for run in runs[task, name]]
+        plot_seeds(axes, curves, colour)
+        lines[name] = axes.lines[-1]
+        axes.axhline(np.mean([*map(final_level, runs[task, name])]), color=colour, ls="--", lw=1)
+        axes.set(title=task, xlabel=label)
+    panels[0].set(ylabel="return of an episode")
+    figure.legend(lines.values(), lines, loc="outside lower center", ncols=len(lines))
+    plt.show()
+
+
+thousands = {key: runs[key][0].series("return").index.to_series() / 1000 for key in runs}
+with_model = pd.Series({key: each.steps for key, each in experiments.items() if key[1] != "SAC"})
+plot_learners({key: thousands[key].loc[: with_model[key[0]].max()] for key in runs})
 
 # %% [markdown]
+# SAC has its usual settings. The others run their `fast` presets, which are reduced to fit a laptop:
+#
+# - MBPO's is that of {doc}`chapter 5 <05_mbpo>`.
+# - STEVE and MVE have a model of 4×128 units, not 7×512, and make two updates of 128 rows for each
+#   real step, not four of 512.
+# - SLBO's model has 2×256 units, not 2×500. It takes more gradient steps, and its stages are shorter.
+#
+# The end of the chapter lists every change.
+#
 # ## Value expansion: MVE
 #
 # A critic's usual target holds one real reward, and then trusts the critic. *Model-based value
@@ -317,11 +341,20 @@ rows = {
 table(pd.DataFrame.from_dict(rows, orient="index"))
 
 # %% [markdown]
-# The model pays early. MBPO finds a gait while SAC is still falling over. But our MBPO then keeps that
-# gait, and SAC, given its many more steps, ends higher on average.
+# A model pays early, however it is used: on Hopper, every seed of the four learners with a model
+# reaches 1,000 before any seed of SAC does. MBPO is the quickest of them, and the only one that stays
+# up. STEVE and MVE swing between good and poor gaits, and SLBO levels off early. The chain gave
+# STEVE a large lead over MVE, but here three seeds cannot tell them apart.
 #
-# The saving depends on the SAC that it is measured against. The paper's single SAC run was still
-# below 1,000 on Hopper after 150,000 steps, and a slow baseline makes the saving look large.
+# Our MBPO keeps the first gait that it finds. SAC, given its many more steps, ends higher on average.
+
+# %% mystnb={"figure": {"caption": "SAC catches up with MBPO, and passes it. These are the whole runs, drawn as before.", "name": "fig-whole-runs"}, "image": {"alt": "The whole runs of SAC and MBPO."}} tags=["hide-input"]
+plot_learners({key: thousands[key] for key in runs if key[1] in ("SAC", "MBPO")})
+
+# %% [markdown]
+# The saving depends on the baseline that it is measured against. The paper's single runs of SAC, STEVE
+# and SLBO were all still below 1,000 on Hopper after 125,000 steps, and a slow baseline makes the
+# saving look large.
 #
 # ## What it costs
 #
@@ -329,21 +362,9 @@ table(pd.DataFrame.from_dict(rows, orient="index"))
 # computing. Here are the same curves against CPU time.
 
 
-# %% mystnb={"figure": {"caption": "In CPU time, most of the model's lead is gone. These are the same runs, on one core and with their evaluations. The time of a step is its mean over the seeds. Each label gives the number format: a processor with bfloat16 is two to three times as fast as one without.", "name": "fig-cpu-time"}, "image": {"alt": "The return of each learner against CPU time."}} tags=["hide-input"]
-def machines(key, part):
-    return " and ".join(sorted({run.machine[part] for run in runs[key]}))
-
-
-figure, (panels,) = plt.subplots(1, len(tasks), figsize=(7.5, 3.2), squeeze=False)
-for (task, name), some_runs in runs.items():
-    minutes = pd.concat([run.series("cpu_seconds") for run in some_runs], axis=1).mean(axis=1) / 60
-    curves = [smoothed(run).rename(minutes) for run in some_runs]
-    axes = panels[tasks.index(task)]
-    plot_seeds(axes, curves, COLOURS[name], f"{name}, {machines((task, name), 'precision')}")
-    axes.set(title=task, xlabel="CPU minutes")
-    axes.legend(loc="lower right")
-panels[0].set(ylabel="return of an episode")
-plt.show()
+# %% mystnb={"figure": {"caption": "In CPU time, most of the model's lead is gone. These are the same runs, on one core and with their evaluations. The time of a step is its mean over the seeds. The next table names each processor: one with bfloat16 is two to three times as fast as one without.", "name": "fig-cpu-time"}, "image": {"alt": "The return of each learner against CPU time."}} tags=["hide-input"]
+seconds = {key: pd.concat([run.series("cpu_seconds") for run in runs[key]], axis=1) for key in runs}
+plot_learners({key: seconds[key].mean(axis=1) / 60 for key in runs}, "CPU minutes")
 
 # %% [markdown]
 # Section 4.4 of the paper gives the hours that 150,000 steps took on a P100 GPU. Ours are for each
@@ -352,8 +373,12 @@ plt.show()
 
 # %% tags=["hide-input"]
 def minutes_for_150k(key):
-    spent = [run.series("cpu_seconds").loc[:150_000] for run in runs[key]]
-    return np.array([seconds.iloc[-1] / seconds.index[-1] for seconds in spent]) * 150_000 / 60
+    spent = seconds[key].loc[:150_000]
+    return spent.iloc[-1].to_numpy() / spent.index[-1] * 150_000 / 60
+
+
+def machines(key, part):
+    return " and ".join(sorted({run.machine[part] for run in runs[key]}))
 
 
 their_hours = {"SAC": 1, "MBPO": 7, "SLBO": 8, "STEVE": 20}
@@ -371,28 +396,40 @@ table(pd.DataFrame.from_dict(rows, orient="index"))
 # On Walker2d, where both ran on one processor, MBPO's dearer steps cancel most of what it saves.
 # The two reach a gait in similar CPU time. So the model is worth its cost when real steps are dear, and
 # buys little when they come from a quick simulator. On Hopper, MBPO ran on a slower processor than
-# SAC, so that panel is unfair to it.
+# the others, so that panel is unfair to it. The costs of STEVE and SLBO are those of our reductions,
+# and say nothing about the paper's.
 #
 # ## Verdict
 #
 # Each ± is a 95% t interval over the seeds. A claim holds if that whole interval passes the test.
 # A ratio pairs the runs that share a seed. Speeds are compared at the highest return in the table that
 # every run of both learners reaches. A run has *settled* when it first reaches 90% of its own final
-# level, and the test allows the paper's figure a factor of 1.5.
+# level, and the test allows the paper's figure a factor of 1.5. The rivals do not keep a return once
+# they reach it, so their *lead* is in the mean return over all the steps that both learners ran.
+
 
 # %% tags=["hide-input"]
+def saving_over(key):
+    """The other learner's steps over MBPO's, and the return that both were timed to."""
+    mbpo = key[0], "MBPO"
+    shared = [r for r in levels if np.isfinite([needed(key, r), needed(mbpo, r)]).all()]
+    return [(needed(key, r) / needed(mbpo, r), r) for r in sorted(shared)[-1:]]
+
+
 claims = {}
 for task in tasks:
     robot = task.rpartition("-v")[0]
     key, sac, mbpo = robot.lower(), (task, "SAC"), (task, "MBPO")
-    shared = [r for r in levels if np.isfinite([needed(sac, r), needed(mbpo, r)]).all()]
-    if shared:
-        saving = needed(sac, max(shared)) / needed(mbpo, max(shared))
-        statement = f"On {robot}, MBPO needs fewer steps than SAC (ratio, to {max(shared):,})"
+    rival_keys = [(task, name) for name in ("STEVE", "SLBO") if (task, name) in runs]
+    for saving, level in saving_over(sac):
+        statement = f"On {robot}, MBPO needs fewer steps than SAC (ratio, to {level:,})"
         claims[f"{key}_fewer"] = Claim(statement, "over 1", saving, ".1f", at_least=1)
-        if robot == "Hopper":
-            statement = "It is an order of magnitude faster there"
-            claims["tenfold"] = Claim(statement, "10", saving, ".1f", at_least=10)
+    for other in [sac, *rival_keys] if robot == "Hopper" else []:
+        for saving, level in saving_over(other):
+            statement = f"It is ten times as fast there as {other[1]} (ratio, to {level:,})"
+            claims[f"tenfold_{other[1].lower()}"] = Claim(
+                statement, "10", saving, ".1f", at_least=10
+            )
     gap = np.array([*map(final_level, runs[mbpo])]) - [*map(final_level, runs[sac])]
     claims[f"{key}_level"] = Claim(
         f"On {robot}, MBPO ends no more than a tenth below SAC (difference)",
@@ -414,6 +451,21 @@ for task in tasks:
                 claims[f"{name.lower()}_settles"] = Claim(
                     statement, str(paper), np.divide(settled, 1000), ".0f", **test
                 )
+    for rival in rival_keys:
+        common = min(experiments[mbpo].steps, experiments[rival].steps)
+        ours, theirs = (
+            np.array([run.series("return").loc[:common].mean() for run in runs[each]])
+            for each in (mbpo, rival)
+        )
+        statement = f"On {robot}, MBPO learns faster than {rival[1]} (lead)"
+        claims[f"{key}_{rival[1].lower()}_speed"] = Claim(
+            statement, "over 0", ours - theirs, ",.0f", at_least=0
+        )
+        lead = np.array([*map(final_level, runs[mbpo])]) - [*map(final_level, runs[rival])]
+        statement = f"On {robot}, MBPO ends above {rival[1]} (difference)"
+        claims[f"{key}_{rival[1].lower()}_level"] = Claim(
+            statement, "over 0", lead, ",.0f", at_least=0
+        )
     if machines(sac, "precision") == machines(mbpo, "precision"):
         dearer = minutes_for_150k(mbpo) / minutes_for_150k(sac)
         statement = f"On {robot}, a step of MBPO takes more computing than one of SAC (ratio)"
@@ -421,21 +473,21 @@ for task in tasks:
 show_claims(claims)
 
 # %% [markdown]
-# MBPO needs fewer steps than SAC in every seed, but the saving is a few times, not ten. It does settle
+# MBPO learns faster than every baseline, but by a few times at most, not ten. It does settle
 # early on Walker2d, though at a lower level than the paper's. Three seeds cannot say whether it ends
 # within a tenth of SAC, or whether SAC needs as long as the paper says.
 #
 # ## Departures from the papers
 #
 # The `paper` presets have the settings of each method's released code. The `fast` presets, which made
-# the stored runs, differ as follows. MVE is STEVE with `members=1`, `weighting=longest` and
-# `td_k=true`.
+# the stored runs, differ as follows. Of two values, the second is for the pendulum. MVE is STEVE with
+# `members=1`, `weighting=longest` and `td_k=true`.
 
 # %% tags=["hide-input"]
-preset_table("steve", [check_task])
+preset_table("steve", [tasks[0], check_task])
 
 # %% tags=["hide-input"]
-preset_table("slbo", [check_task])
+preset_table("slbo", [tasks[0], check_task])
 
 # %% [markdown]
 # 1. STEVE's released code collects in eight environments and trains its model beside the critics. We
@@ -453,8 +505,11 @@ preset_table("slbo", [check_task])
 # 8. The comparison gives SAC its usual settings, and MBPO the `fast` preset of
 #    {doc}`chapter 5 <05_mbpo>`. That preset was tuned on these tasks, and some of its changes, such as
 #    the higher discount, have nothing to do with the model. On Hopper we use its first three seeds.
-# 9. The paper has one run of each baseline, drawn as a fitted curve. We read its final levels from
-#    its figure.
+# 9. The rivals had far less tuning than MBPO, which favours MBPO. STEVE and MVE keep the settings that
+#    solved the pendulum. SLBO's were chosen from a few trials on seeds from 100 up: with its authors'
+#    share of model steps, its hopper never learned to hop.
+# 10. The paper has one run of each baseline, drawn as a fitted curve. We read its final levels from
+#     its figure.
 #
 # ## Exercises
 #

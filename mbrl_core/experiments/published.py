@@ -5,10 +5,13 @@ from pathlib import Path
 from mbrl_core import places
 from mbrl_core.cartpole import CARTPOLE
 from mbrl_core.errors import BookError
+from mbrl_core.experiments.ablations import ARMS, arm
 from mbrl_core.experiments.experiment import Experiment
 from mbrl_core.experiments.store import Store
 from mbrl_core.studies.testbeds import TESTBEDS
 from mbrl_core.studies.trust import SCENES
+
+RIVALS = ("mve", "steve", "slbo")
 
 
 def published_experiments() -> list[tuple[Experiment, range]]:
@@ -28,15 +31,18 @@ def published_experiments() -> list[tuple[Experiment, range]]:
         (Experiment.of("mbpo", "Walker2d-v4", "fast"), range(3)),
         (Experiment.of("sac", "Hopper-v4", "paper"), range(3)),
         (Experiment.of("sac", "Walker2d-v4", "paper"), range(3)),
+        *((Experiment.of(rival, "Hopper-v4", "fast"), range(3)) for rival in RIVALS),
         (Experiment.of("dhmbpo", "Hopper-v4", "fast"), range(5)),
         (Experiment.of("dhmbpo", "Walker2d-v4", "fast"), range(5)),
         (Experiment.of("dhmbpo", "Hopper-v4", "fast", distribution_horizon=0), range(3)),
         (Experiment.of("dhmbpo", "Hopper-v4", "fast", training_horizon=1), range(3)),
         (Experiment.of("dhmbpo", "HalfCheetah-v4", "fast"), range(3)),
+        *((arm(name, "Hopper-v4"), range(3)) for name, changes in ARMS.items() if changes),
+        (arm("the replication's model", "Walker2d-v4"), range(3)),
         (Experiment.of("model-recipes", "Walker2d-v4", "fast"), range(3)),
         *(
             (Experiment.of(algorithm, "InvertedPendulum-v4", "fast", steps=5000), range(3))
-            for algorithm in ("sac", "mve", "steve", "slbo")
+            for algorithm in ("sac", *RIVALS)
         ),
         *((Experiment.of("trust", task, "fast"), range(5)) for task in SCENES),
         *((Experiment.of("track-record", task, "fast"), range(3)) for task in TESTBEDS),
