@@ -79,9 +79,9 @@ def test_train_results_and_replay(tmp_path):
 
 
 def test_a_published_policy_earns_what_its_run_recorded():
-    rows = [
-        r for r in results() if (r["algorithm"], r["seed"], r["metric"]) == ("mbpo", "0", "return")
-    ]
+    wanted = {"algorithm": "mbpo", "task": "Hopper-v4", "preset": "fast", "variant": ""}
+    wanted |= {"seed": "0", "metric": "return"}
+    rows = [row for row in results() if wanted.items() <= row.items()]
     replayed = json.loads(invoke("replay", "mbpo", "--task", "Hopper-v4", "--seed", 0))
     assert replayed["mean_return"] == pytest.approx(float(rows[-1]["value"]), rel=0.2)
 
