@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: book test browser bench pace rivals
+.PHONY: book test browser bench bench-gpu pace rivals
 
 book: .venv/installed
 	$(BIN)/mbrl-book build
@@ -24,6 +24,9 @@ bench: .venv/installed .venv-peers/installed
 	$(BIN)/python tests/benchmarks/compare.py .venv-peers/bin/python
 	$(BIN)/python tests/benchmarks/growth.py
 	$(BIN)/python tests/benchmarks/doors.py
+
+bench-gpu: .venv/installed
+	$(BIN)/python tests/benchmarks/gpu.py
 
 rivals: .venv/installed .venv-peers/installed
 	$(BIN)/python tests/benchmarks/rivals.py .venv-peers/bin/python

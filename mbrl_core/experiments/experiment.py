@@ -8,10 +8,11 @@ from typing import Any, Self
 
 from mbrl_core.errors import unknown_name
 from mbrl_core.experiments.algorithms import ALGORITHMS
+from mbrl_core.models.hardware import FLOAT32, Hardware
 from mbrl_core.settings import Settings
 
-NOT_KEYED = {"steps", "precision"}
-"""A longer run serves a shorter request, and precision only changes the rounding."""
+NOT_KEYED = {"steps", "precision", "device"}
+"""A longer run serves a shorter request, and the hardware does not change what is learned."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,10 @@ class Experiment:
     def steps(self) -> int | None:
         """Real steps, for the algorithms that take any."""
         return getattr(self.settings, "steps", None)
+
+    @property
+    def hardware(self) -> Hardware:
+        return self.settings if isinstance(self.settings, Hardware) else FLOAT32
 
     @property
     def keyed_settings(self) -> dict[str, Any]:

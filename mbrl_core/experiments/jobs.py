@@ -21,7 +21,6 @@ from mbrl_core.experiments.progress import Progress
 from mbrl_core.experiments.runs import Run
 from mbrl_core.experiments.store import Store
 from mbrl_core.memory import within_memory
-from mbrl_core.models.hardware import FLOAT32, Hardware
 
 Outcome = Run | str
 """A run, or why it failed. One seed's failure does not stop the others."""
@@ -68,10 +67,12 @@ def attempt(job: Job, store: Store, recompute: bool, caller: int) -> Outcome:
 def _compute(experiment: Experiment, seed: int, store: Store, caller: int) -> Run:
     settings, checkpoint = experiment.settings, store.unfinished(experiment, seed, ".checkpoint")
     total = experiment.steps or getattr(settings, "iterations", None)
+    hardware = experiment.hardware
     pause = 0.5 if sys.stderr.isatty() or "ipykernel" in sys.modules else 30
     with (
         tqdm(desc=f"seed {seed}", total=total, mininterval=pause, miniters=1, delay=1) as bar,
         one_core(),
+        hardware.in_use(),
         within_memory(),
     ):
 
@@ -82,14 +83,12 @@ def _compute(experiment: Experiment, seed: int, store: Store, caller: int) -> Ru
 
         progress = Progress(checkpoint, json.dumps(experiment.keyed_settings), show)
         arrays = ALGORITHMS[experiment.algorithm].run(experiment.task, settings, seed, progress)
-    hardware = settings if isinstance(settings, Hardware) else FLOAT32
     run = Run(
         *(experiment.algorithm, experiment.task, experiment.preset, experiment.variant),
         seed=seed,
         revision=experiment.revision,
         settings=settings.model_dump(mode="json"),
-        machine=describe_machine()
-        | {"device": hardware.device, "precision": hardware.number_format},
+        machine=describe_machine() | {"device": hardware.name, "precision": hardware.number_format},
         cpu_seconds=progress.cpu_seconds,
         metrics=progress.metrics,
         arrays=arrays,

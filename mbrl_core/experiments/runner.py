@@ -65,6 +65,8 @@ def get_sweep(
         raise BookError("Two of these experiments count as the same run; sweep different values.")
     if jobs is not None and scheduler is not None:
         raise BookError("Give jobs or a scheduler, not both: a cluster's size is set on it.")
+    for experiment in experiments if scheduler is None else []:
+        experiment.hardware.check()
     found = [
         [None if recompute else find_run(stores, experiment, seed) for seed in seeds]
         for experiment in experiments

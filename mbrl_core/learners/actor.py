@@ -1,12 +1,14 @@
 """The policies of the actor-critic learners: SAC's Gaussian one, and DDPG's deterministic one."""
 
+import math
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import softplus
 
 from mbrl_core.learners.online import Behaviour
-from mbrl_core.models.kernels.squashing import squash, squash_slopes
+from mbrl_core.models.kernels.squashing import HIGHEST, LOWEST, squash, squash_slopes
 from mbrl_core.models.networks import Mlp
 from mbrl_core.models.scaling import Scaler
 
@@ -24,10 +26,18 @@ class Actor(Behaviour):
         self.average: Mlp | None = None
         self.scaler = Scaler(network.sizes[0])
 
-    def sample(self, scaled_states: Tensor, *, learn: bool = False) -> tuple[Tensor, Tensor]:
+    def noise(self, rows: int) -> Tensor:
+        """Standard normal numbers for ``sample``. Shape (rows, action size)."""
+        return torch.randn(self.network.sizes[-1] // 2, rows, generator=self._generator).T
+
+    def sample(
+        self, scaled_states: Tensor, noise: Tensor | None = None, *, learn: bool = False
+    ) -> tuple[Tensor, Tensor]:
         """Reparameterised actions (rows, action size) and their log-densities (rows,)."""
         outputs = self.network(scaled_states, learn=learn).squeeze(0)
-        noise = torch.randn(outputs.shape[1] // 2, outputs.shape[0], generator=self._generator)
+        noise = self.noise(len(outputs)) if noise is None else noise
+        if not outputs.is_cpu:
+            return _plainly_squashed(outputs, noise)
         if outputs.requires_grad:
             differentiable: tuple[Tensor, Tensor] = _Squash.apply(outputs, noise)
             return differentiable
@@ -41,8 +51,17 @@ class Actor(Behaviour):
         return means.tanh()
 
 
+def _plainly_squashed(outputs: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+    """What the kernel computes, in plain torch for a GPU."""
+    means, log_deviations = outputs.chunk(2, 1)
+    log_deviations = log_deviations.clamp(float(LOWEST), float(HIGHEST))
+    u = means + log_deviations.exp() * noise
+    gaussian = -0.5 * noise.square() - log_deviations - 0.5 * math.log(2 * math.pi)
+    return u.tanh(), (gaussian - 2 * (math.log(2) - u - softplus(-2 * u))).sum(1)
+
+
 def _squashed(outputs: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
-    actions, log_densities = squash(outputs.numpy().T, noise.numpy())
+    actions, log_densities = squash(outputs.numpy().T, noise.numpy().T)
     return torch.from_numpy(actions.T), torch.from_numpy(log_densities)
 
 
@@ -52,7 +71,7 @@ class _Squash(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, outputs: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
         actions, log_densities = _squashed(outputs, noise)
-        context.arrays = outputs.numpy().T, noise.numpy(), actions.numpy().T
+        context.arrays = outputs.numpy().T, noise.numpy().T, actions.numpy().T
         return actions, log_densities
 
     @staticmethod

@@ -102,7 +102,7 @@ class Dhmbpo(ModelBasedSac):
 
     def training_rollout(self, starts: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """Returns by the live and by the target critics, first actions and their log-densities."""
-        discount, drawn = self.settings.discount, []
+        discount, temperature, drawn = self.settings.discount, self.temperature.item(), []
 
         def act(states: Tensor) -> Tensor:
             drawn.append(self.actor.sample(self.actor.scaler(states), learn=True))
@@ -111,11 +111,11 @@ class Dhmbpo(ModelBasedSac):
         returns = torch.zeros(len(starts))
         steps = rollout(self.world, informed(act), starts, self.settings.training_horizon)
         for k, (rows, step) in enumerate(steps):
-            rewards = step.rewards - self.temperature * drawn[k][1] if k else step.rewards
+            rewards = step.rewards - temperature * drawn[k][1] if k else step.rewards
             returns = returns.index_add(0, rows, rewards, alpha=discount**k)
 
         last, weights = step.next_states, discount ** (k + 1) * ~step.terminated
-        actions, bonus = act(last), -self.temperature * drawn[-1][1]
+        actions, bonus = act(last), -temperature * drawn[-1][1]
         live = self.values(self.critics, last, actions).mean(0)
         with torch.no_grad():
             target = (
@@ -130,12 +130,12 @@ class Dhmbpo(ModelBasedSac):
     def improve(self, starts: Tensor) -> None:
         """One gradient step for the actor, the temperature and the critics."""
         returns, targets, actions, log_densities = self.training_rollout(starts)
-        self.climb(returns.mean(), log_densities.mean())
+        self.mean_q, self.entropy = map(float, self.climb(returns.mean(), -log_densities.mean()))
         centre, radius = self._centre_and_radius()
         columns = [self.actor.scaler(starts), actions.detach(), (targets - centre) / radius]
         self.critic_loss = self.critic_optimiser.least_squares(
             torch.column_stack(columns), len(starts)
-        )
+        ).item()
         self.target_critics.follow(self.critics, self.settings.target_rate)
         self.value_range.lerp_(self.wanted_range, RANGE_RATE)
 

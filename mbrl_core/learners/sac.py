@@ -1,11 +1,12 @@
 """Soft actor-critic (Haarnoja et al., 2018), with a learned temperature and no value network."""
 
 import math
+from collections import Counter
 from typing import ClassVar, Self
 
 import torch
 from pydantic import PositiveFloat, PositiveInt, model_validator
-from torch import Tensor
+from torch import Tensor, float64
 
 from mbrl_core.data.buffers import ReplayBuffer
 from mbrl_core.data.transitions import Transitions
@@ -14,6 +15,7 @@ from mbrl_core.learners.online import OnlineLearner, OnlineSettings
 from mbrl_core.models.adam import Adam
 from mbrl_core.models.hardware import Hardware
 from mbrl_core.models.networks import Activation, Mlp
+from mbrl_core.models.recording import Recording
 from mbrl_core.settings import Share
 from mbrl_core.tasks import Task
 
@@ -92,20 +94,24 @@ class Sac(OnlineLearner):
         self.target_critics.restore(self.critics.state())
         if settings.averaged_updates > 1:
             self.actor.average = network(*actor)
-        self.log_temperature = torch.tensor([math.log(settings.initial_temperature)])
+        device = self.critics.device
+        self.log_temperature = torch.full(
+            (1,), math.log(settings.initial_temperature), device=device
+        )
         entropy = settings.target_entropy
         self._first_entropy = -task.action_size if entropy is None else entropy
-        self.target_entropy = self._first_entropy
+        self.target_entropy = torch.full((1,), self._first_entropy, dtype=float64, device=device)
 
         self.actor_optimiser = Adam(self.actor.network, settings.learning_rate)
         self.critic_optimiser = Adam(self.critics, settings.learning_rate)
         self.temperature_optimiser = Adam(self.log_temperature, settings.learning_rate)
         self.steps = 0
         self.critic_loss = self.mean_q = self.entropy = 0.0
+        self._recording = Recording(device)
 
     @property
-    def temperature(self) -> float:
-        return math.exp(self.log_temperature.item())
+    def temperature(self) -> Tensor:
+        return self.log_temperature[0].double().exp()
 
     def learn(self, real: ReplayBuffer) -> None:
         settings = self.settings
@@ -117,58 +123,77 @@ class Sac(OnlineLearner):
         self.steps += 1
 
     def update(self, real: ReplayBuffer) -> None:
-        settings = self.settings
-        for left in range(settings.updates_per_step, 0, -settings.actor_period):
-            batches = self.draw_batches(real, min(left, settings.actor_period))
-            self.update_critics(batches)
-            self.update_actor(batches.states[-settings.batch_size :])
+        """The turns of one real step. A GPU takes all those of one length in a single call."""
+        updates, period = self.settings.updates_per_step, self.settings.actor_period
+        lengths = [min(left, period) for left in range(updates, 0, -period)]
+        if self.log_temperature.is_cpu:
+            for length in lengths:
+                measures = self.turn(*self._draw(real, length, 1))
+        else:
+            for length, turns in Counter(lengths).items():
+                inputs = self._draw(real, length, turns)
+                measures = self._recording.play(self.turn, inputs, self, turns)
+        self.critic_loss, self.mean_q, self.entropy = measures.cpu().tolist()
 
     def draw_batches(self, real: ReplayBuffer, count: int) -> Transitions:
         return real.sample(count * self.settings.batch_size, self.generator)
 
+    def turn(self, next_noise: Tensor, noise: Tensor, *columns: Tensor) -> Tensor:
+        """The critics learn from some batches, and then the actor from the last of them."""
+        batches = Transitions(*columns)
+        critic_loss = self.update_critics(batches, next_noise)
+        mean_q, entropy = self.update_actor(batches.states[-self.settings.batch_size :], noise)
+        return torch.stack([critic_loss, mean_q, entropy])
+
     @torch.no_grad()
-    def critic_targets(self, batch: Transitions) -> Tensor:
+    def critic_targets(self, batch: Transitions, noise: Tensor) -> Tensor:
         """The reward plus the soft value of the next state. Shape (rows,)."""
-        next_states = self.actor.scaler(batch.next_states)
-        actions, log_densities = self.actor.sample(next_states)
-        next_q = q_values(self.target_critics, next_states, actions).amin(0)
+        actions, log_densities = self.actor.sample(batch.next_states, noise)
+        next_q = q_values(self.target_critics, batch.next_states, actions).amin(0)
         next_values = next_q - self.temperature * log_densities
         return batch.rewards + self.settings.discount * next_values.masked_fill(batch.terminated, 0)
 
-    def update_critics(self, batches: Transitions) -> None:
+    def update_critics(self, batches: Transitions, noise: Tensor) -> Tensor:
         """One gradient step for each batch, towards targets that stand still meanwhile."""
-        states, targets = self.actor.scaler(batches.states), self.critic_targets(batches)
-        table = torch.column_stack([states, batches.actions, targets])
-        self.critic_loss = self.critic_optimiser.least_squares(table, self.settings.batch_size)
+        targets = self.critic_targets(batches, noise)
+        table = torch.column_stack([batches.states, batches.actions, targets])
+        loss = self.critic_optimiser.least_squares(table, self.settings.batch_size)
         kept = (1 - self.settings.target_rate) ** (len(batches) / self.settings.batch_size)
         self.target_critics.follow(self.critics, 1 - kept)
+        return loss
 
-    def update_actor(self, states: Tensor) -> None:
-        states = self.actor.scaler(states)
-        actions, log_densities = self.actor.sample(states, learn=True)
+    def update_actor(self, states: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+        actions, log_densities = self.actor.sample(states, noise, learn=True)
         mean_q = q_values(self.critics, states, actions).min(0).values.mean()
-        self.climb(mean_q, log_densities.mean())
+        return self.climb(mean_q, -log_densities.mean())
 
-    def climb(self, mean_q: Tensor, mean_log_density: Tensor) -> None:
+    def climb(self, mean_q: Tensor, entropy: Tensor) -> tuple[Tensor, Tensor]:
         """Move the actor up a batch's value and entropy, and the temperature after it."""
-        (self.temperature * mean_log_density - mean_q).backward()
+        (-mean_q - self.temperature.float() * entropy).backward()
         self.actor_optimiser.step()
         if self.actor.average is not None:
-            span = min(self.actor_optimiser.steps, self.settings.averaged_updates)
-            self.actor.average.follow(self.actor.network, 1 / span)
-        self.mean_q, self.entropy = mean_q.item(), -mean_log_density.item()
+            share = self.actor_optimiser.newest_share(self.settings.averaged_updates)
+            self.actor.average.follow(self.actor.network, share)
         # The temperature's loss is log α · (entropy - target), so the bracket is its slope.
-        self.log_temperature.grad = torch.full((1,), self.entropy - self.target_entropy)
+        self.log_temperature.grad = (entropy.detach() - self.target_entropy).float()
         self.temperature_optimiser.step()
+        return mean_q.detach(), entropy.detach()
 
     def diagnostics(self) -> dict[str, float]:
         return {
             "critic_loss": self.critic_loss,
             "mean_q": self.mean_q,
             "entropy": self.entropy,
-            "temperature": self.temperature,
+            "temperature": self.temperature.item(),
             "updates": self.critic_optimiser.steps,
         }
+
+    def _draw(self, real: ReplayBuffer, length: int, turns: int) -> tuple[Tensor, ...]:
+        """The inputs of ``turn``, with standardised states, for some turns end to end."""
+        rows, scale = self.draw_batches(real, length * turns), self.actor.scaler
+        noises = self.actor.noise(len(rows)), self.actor.noise(turns * self.settings.batch_size)
+        states, next_states = scale(rows.states), scale(rows.next_states)
+        return *noises, states, rows.actions, rows.rewards, next_states, rows.terminated
 
     def _anneal(self, done: float) -> None:
         def between(first: float, last: float | None) -> float:
@@ -178,7 +203,7 @@ class Sac(OnlineLearner):
         rate = settings.learning_rate * between(1, settings.annealed_share)
         for optimiser in (self.actor_optimiser, self.critic_optimiser, self.temperature_optimiser):
             optimiser.rate = rate
-        self.target_entropy = between(self._first_entropy, settings.annealed_entropy)
+        self.target_entropy.fill_(between(self._first_entropy, settings.annealed_entropy))
 
 
 def q_values(critics: Mlp, states: Tensor, actions: Tensor) -> Tensor:

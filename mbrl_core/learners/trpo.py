@@ -149,7 +149,7 @@ class Trpo(Stateful):
         table = torch.column_stack([states, advantages + values])
         for _ in range(settings.value_epochs):
             order = torch.randperm(len(table), generator=self.policy.generator).numpy()
-            self.value_loss = self.value_optimiser.least_squares(table, VALUE_BATCH, order)
+            self.value_loss = self.value_optimiser.least_squares(table, VALUE_BATCH, order).item()
 
     def improve(self, states: Tensor, actions: Tensor, advantages: Tensor, bonus: float) -> None:
         """The longest natural gradient step that stays in the trust region and does no harm."""

@@ -11,6 +11,7 @@ from mbrl_core.data.transitions import Transitions
 from mbrl_core.models.adam import Adam
 from mbrl_core.models.hardware import Hardware
 from mbrl_core.models.networks import Initialisation, Mlp
+from mbrl_core.models.recording import Recording
 from mbrl_core.models.scaling import Scaler
 from mbrl_core.saving import Stateful
 from mbrl_core.settings import Share
@@ -123,7 +124,6 @@ class Ensemble(Stateful):
     ) -> None:
         self.ends, self.settings, self.generator = ends, settings, generator
         inputs, outputs = state_size + action_size, 1 + state_size
-        self.variances = torch.ones(outputs) if settings.shared_noise else None
         last = outputs if settings.shared_noise else 2 * outputs
         self.network = Mlp(
             [inputs, *[settings.model_width] * settings.model_depth, last],
@@ -133,7 +133,9 @@ class Ensemble(Stateful):
             initialisation=settings.model_initialisation,
             hardware=settings,
         )
-        self.bounds = torch.tensor([-10.0, 0.5]).repeat_interleave(outputs)
+        self.device = self.network.device
+        self.variances = torch.ones(outputs).to(self.device) if settings.shared_noise else None
+        self.bounds = torch.tensor([-10.0, 0.5]).repeat_interleave(outputs).to(self.device)
         self.bounds.requires_grad_(settings.learn_variance_bounds)
         self.input_scaler, self.target_scaler = Scaler(inputs), Scaler(outputs)
         self.elites = torch.arange(settings.elites or settings.members)
@@ -144,6 +146,7 @@ class Ensemble(Stateful):
             layer.matrix.fill_(2.5e-5 * level * settings.model_decay)
         self.optimiser = Adam(self.network, settings.model_learning_rate, decay)
         self.bounds_optimiser = Adam(self.bounds, settings.model_learning_rate)
+        self._recording = Recording(self.device)
 
     def gaussians(self, outputs: Tensor, *, learn: bool = False) -> tuple[Tensor, Tensor]:
         """Split the network's outputs into means and softly bounded log-variances."""
@@ -156,6 +159,12 @@ class Ensemble(Stateful):
 
     def update(self, inputs: Tensor, targets: Tensor) -> None:
         """One gradient step on scaled batches of shape (members, rows, columns)."""
+        if self.bounds.is_cpu or inputs.shape[1] != self.settings.model_batch_size:
+            self._descend(inputs.to(self.device), targets.to(self.device))
+        else:  # the last batch of a pass has a new size in every fit, so it is not recorded
+            self._recording.play(self._descend, [inputs, targets], self)
+
+    def _descend(self, inputs: Tensor, targets: Tensor) -> Tensor:
         means, log_variances = self.gaussians(self.network(inputs, learn=True), learn=True)
         if self.settings.loss_gets_variance:
             log_variances = log_variances.exp()
@@ -169,18 +178,19 @@ class Ensemble(Stateful):
         self.optimiser.step()
         if self.variances is not None:
             self.variances.lerp_((means.detach() - targets).square().mean((0, 1)), NOISE_RATE)
+        return loss.detach()
 
     @torch.no_grad()
     def errors(self, inputs: Tensor, targets: Tensor) -> Tensor:
         """Each member's mean squared error on scaled rows. Shape (members,)."""
-        means, _ = self.gaussians(self.network(inputs))
-        return (means - targets).square().mean((1, 2))
+        means, _ = self.gaussians(self.network(inputs.to(self.device)))
+        return (means - targets.to(self.device)).square().mean((1, 2)).cpu()
 
     @torch.no_grad()
     def predict(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """The elites' means and deviations, all in raw units. Shapes (elites, rows, outputs)."""
-        outputs = self.network(self.input_scaler(inputs))[self.elites]
-        means, log_variances = self.gaussians(outputs)
+        outputs = self.network(self.input_scaler(inputs).to(self.device))[self.elites]
+        means, log_variances = map(Tensor.cpu, self.gaussians(outputs))
         deviations = torch.exp(0.5 * log_variances) * self.target_scaler.deviation
         return self.target_scaler.undo(means), deviations.expand_as(means)
 
@@ -189,20 +199,22 @@ class Ensemble(Stateful):
 
         Gradients flow through the means, but not through the size of the noise.
         """
-        inputs = self.input_scaler(torch.cat([states, actions], 1))
+        inputs = self.input_scaler(torch.cat([states, actions], 1)).to(self.device)
         rows, elites = len(inputs), len(self.elites)
         hand = -(-rows // elites)
-        order = torch.randperm(elites * hand, generator=self.generator)
+        order = torch.randperm(elites * hand, generator=self.generator).to(self.device)
         dealt = embedding(order.view(elites, hand) % rows, inputs)  # spare places repeat rows
         if elites == self.network.members:
             outputs = self.network(dealt)
         else:
             hands = zip(dealt, self.elites.tolist(), strict=True)
             outputs = torch.cat([self.network(part, member=member) for part, member in hands])
-        places = torch.empty_like(order).index_copy_(0, order, torch.arange(len(order)))
+        numbers = torch.arange(len(order), device=self.device)
+        places = torch.empty_like(order).index_copy_(0, order, numbers)
         outputs = outputs.flatten(0, 1).index_select(0, places[:rows])
         means, log_variances = self.gaussians(outputs)
         noise = torch.randn(means.shape, generator=self.generator) * self.settings.noise_scale
-        samples = self.target_scaler.undo(means + torch.exp(0.5 * log_variances.detach()) * noise)
+        spread = torch.exp(0.5 * log_variances.detach()) * noise.to(self.device)
+        samples = self.target_scaler.undo((means + spread).cpu())
         next_states = states + samples[:, 1:]
         return next_states, samples[:, 0], self.ends(next_states.detach())

@@ -7,6 +7,7 @@ On a GPU, plain torch takes the place of that node.
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
@@ -18,6 +19,7 @@ from torch.nn import functional
 from mbrl_core.models.hardware import AUTO, Hardware
 from mbrl_core.models.kernels import passes, products
 from mbrl_core.models.kernels.lanes import Floats
+from mbrl_core.models.recording import Recording
 from mbrl_core.saving import Stateful
 
 Initialisation = Literal["glorot", "uniform", "truncated_normal"]
@@ -73,7 +75,9 @@ class Mlp(Stateful):
             _initialise(layer, initialisation, generator)
         placed = weights.to(hardware.device)
         self.weights, self.layers = placed.detach().requires_grad_(), self.split(placed)
+        self.device = placed.device
         if not placed.is_cpu:
+            self._one_row = Recording(self.device)
             return
         self._gradient = torch.zeros_like(weights)
         code, bfloat16 = _ACTIVATIONS[activation], hardware.number_format == "bfloat16"
@@ -82,19 +86,20 @@ class Mlp(Stateful):
         self._each_input = (0,) * sizes[0] if shallow else None
 
     def split(self, flat: Tensor) -> list[Layer]:
-        """View a tensor shaped like ``weights`` as layers: all matrices, then all biases."""
-        layers, members = [], self.members
-        for inputs, outputs in pairwise(self.sizes):
-            counts = [members * inputs * outputs, members * outputs]
-            matrix, bias, flat = flat.split([*counts, len(flat) - sum(counts)])
-            layers.append(Layer(matrix.view(members, outputs, -1), bias.view(members, -1, 1)))
-        return layers
+        """View a tensor shaped like ``weights`` as layers: matrices, then biases, in turn."""
+        shapes = [
+            (self.members, outputs, columns)
+            for inputs, outputs in pairwise(self.sizes)
+            for columns in (inputs, 1)
+        ]
+        parts = list(map(Tensor.view, flat.split([*map(math.prod, shapes)]), shapes))
+        return list(map(Layer, parts[::2], parts[1::2]))
 
     def __call__(self, inputs: Tensor, *, learn: bool = False, member: int | None = None) -> Tensor:
         """Map (rows, inputs) or (members, rows, inputs) to (members, rows, outputs).
 
         Gradients flow to the inputs as usual, and to the weights only with ``learn``.
-        With ``member``, that member alone is evaluated.
+        With ``member``, that member alone is evaluated. The outputs lie where the inputs do.
         """
         members = (
             range(self.members) if member is None else range(self.members)[member : member + 1]
@@ -104,7 +109,11 @@ class Mlp(Stateful):
             raise ValueError(f"{len(members)} members of {self.sizes} cannot read {tuple(shape)}.")
         if not self.weights.is_cpu:
             weights = self.weights if learn else self.weights.detach()
-            return self.plain(weights, inputs.to(weights), slice(members.start, members.stop)).cpu()
+            acting = inputs.is_cpu and shape[:-1] == (1,) and member is None
+            if acting and not (learn or inputs.requires_grad):
+                return self._one_row.play(partial(self.plain, weights), [inputs.float()]).cpu()
+            chosen = None if member is None else slice(members.start, members.stop)
+            return self.plain(weights, inputs.to(weights), chosen).to(inputs.device)
         if torch.is_grad_enabled() and (learn or inputs.requires_grad):
             outputs: Tensor = _Pass.apply(inputs, self.weights if learn else None, self, members)
             return outputs
@@ -117,17 +126,19 @@ class Mlp(Stateful):
             passes.forward(self.for_kernels, members[0], len(members), batch, False)[0]
         )
 
-    def plain(self, weights: Tensor, inputs: Tensor, members: slice = slice(None)) -> Tensor:
+    def plain(self, weights: Tensor, inputs: Tensor, members: slice | None = None) -> Tensor:
         """What the kernels compute, in plain torch and with any ``weights``."""
         for depth, (matrix, bias) in enumerate(self.split(weights)):
             if depth and self.activation == "normalised_relu":
                 inputs = functional.layer_norm(inputs, inputs.shape[-1:]).relu()
             elif depth:
                 inputs = getattr(functional, self.activation)(inputs)
-            inputs = inputs @ matrix[members].mT + bias[members].mT
+            if members is not None:
+                matrix, bias = matrix[members], bias[members]
+            inputs = inputs.expand(len(matrix), -1, -1).bmm(matrix.mT) + bias.mT
         return inputs
 
-    def follow(self, leader: "Mlp", rate: float) -> None:
+    def follow(self, leader: "Mlp", rate: float | Tensor) -> None:
         """Move a share ``rate`` of the way to another network's weights (a Polyak step)."""
         self.weights.detach().lerp_(leader.weights.detach(), rate)
 

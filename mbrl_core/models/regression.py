@@ -87,7 +87,7 @@ class Regression:
         epoch = 0
         while epoch < (epochs or best_epoch + patience):
             shuffle(order, seeds.integers(2**62))
-            loss = optimiser.least_squares(table, self._settings.batch_size, order)
+            loss = optimiser.least_squares(table, self._settings.batch_size, order).item()
             error = float((network(self._validation_inputs).view(-1) - held_out).square().mean())
             if not math.isfinite(error):
                 raise BookError(f"The fit diverged: its validation error is {error}.")

@@ -32,10 +32,9 @@ def cartpole_rollout(precision):
     return lambda: rollout_value(world, policy, starts, w.HORIZON, 0.99), 1
 
 
-def sac_update(precision):
-    settings = SacSettings(
-        width=w.WIDTH, batch_size=w.BATCH, updates_per_step=w.SAC_UPDATES, precision=precision
-    )
+def sac_update(precision, device="cpu"):
+    sizes = {"width": w.WIDTH, "batch_size": w.BATCH, "updates_per_step": w.SAC_UPDATES}
+    settings = SacSettings(**sizes, precision=precision, device=device)
     learner = Sac(Task("benchmark", w.STATE, w.ACTION, None), settings, torch.Generator())
     buffer = ReplayBuffer(w.BUFFER, w.STATE, w.ACTION)
     states, next_states = torch.randn(2, w.BUFFER, w.STATE)
@@ -44,15 +43,14 @@ def sac_update(precision):
     return lambda: learner.learn(buffer), w.SAC_UPDATES
 
 
-def ensemble(precision):
-    settings = EnsembleSettings(
-        members=w.MEMBERS, elites=w.ELITES, model_width=w.MODEL_WIDTH, precision=precision
-    )
+def ensemble(precision, device="cpu"):
+    sizes = {"members": w.MEMBERS, "elites": w.ELITES, "model_width": w.MODEL_WIDTH}
+    settings = EnsembleSettings(**sizes, precision=precision, device=device)
     return Ensemble(w.STATE, w.ACTION, hopper_ends, settings, torch.Generator())
 
 
-def ensemble_update(precision):
-    model = ensemble(precision)
+def ensemble_update(precision, device="cpu"):
+    model = ensemble(precision, device)
     inputs = torch.randn(w.MEMBERS, w.BATCH, w.STATE + w.ACTION)
     targets = torch.randn(w.MEMBERS, w.BATCH, w.STATE + 1)
     count = w.ENSEMBLE_UPDATES

@@ -1,9 +1,14 @@
 """The learners off the CPU: on a GPU where there is one, and always on an imitation of one."""
 
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
+from unittest.mock import patch
 
+import joblib
 import pytest
 import torch
+from torch.fx.experimental import proxy_tensor
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_aliasing
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
@@ -13,6 +18,8 @@ from mbrl_core.experiments.experiment import Experiment
 from mbrl_core.experiments.online import Training
 from mbrl_core.experiments.progress import Progress
 from mbrl_core.experiments.runner import get_runs
+from mbrl_core.learners.sac import Sac
+from mbrl_core.models.hardware import Hardware
 from mbrl_core.tasks import load_task
 
 aten = torch.ops.aten
@@ -54,6 +61,26 @@ class Imitation(TorchDispatchMode):
         return return_and_correct_aliasing(function, args, kwargs, result)
 
 
+def trace_what_is_hidden(step):
+    """Stands in for ``make_fx``, which sees only the operations that an imitation really does."""
+
+    def trace(*examples):
+        on_hidden = make_fx(lambda *part: step(*map(Remote, part)).hidden)
+        traced = on_hidden(*(example.hidden for example in examples))
+        return lambda *part: Remote(traced(*(each.hidden for each in part)))
+
+    return trace
+
+
+@contextmanager
+def on(device):
+    with ExitStack() as stack:
+        if device == "meta":
+            stack.enter_context(patch.object(proxy_tensor, "make_fx", trace_what_is_hidden))
+            stack.enter_context(Imitation())
+        yield
+
+
 def training(experiment, device):
     settings = experiment.settings.model_copy(update={"device": device, "precision": "float32"})
     task, make = load_task(experiment.task), ALGORITHMS[experiment.algorithm].learner
@@ -76,7 +103,7 @@ GPU = pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(
     ("algorithm", "preset", "changes"),
     [
         ("mbpo", "fast", {"steps": 103}),
-        ("mbpo", "paper", {"steps": 103, "elites": 1}),
+        ("mbpo", "paper", {"steps": 103, "elites": 1, "updates_per_step": 1}),
         ("dhmbpo", "fast", {"steps": 103}),
         ("steve", "fast", {"steps": 103}),
         ("slbo", "fast", {"steps": 101}),
@@ -87,10 +114,40 @@ def test_another_device_learns_what_the_kernels_do(
 ):
     experiment = Experiment.of(algorithm, "Hopper-v4", preset, **tiny_changes[algorithm] | changes)
     expected = trained_state(experiment, "cpu")
-    with Imitation():
+    with on(device):
         state = trained_state(experiment, device)
     assert any(key.endswith("steps") and count > 2 for key, count in state.items())
     torch.testing.assert_close(state, expected, rtol=1e-2, atol=2e-4)
+
+
+@pytest.mark.parametrize("device", ["meta", GPU])
+def test_recorded_turns_learn_what_the_kernels_do(device, monkeypatch):
+    """Three turns of two updates and one of one, with a falling step size and a mean actor."""
+    sizes = {"width": 16, "batch_size": 8, "steps": 104, "warmup_steps": 100}
+    schedule = {"anneal_steps": 3, "annealed_entropy": 2, "averaged_updates": 5}
+    experiment = Experiment.of("sac", "Hopper-v4", "fast", updates_per_step=7, **sizes, **schedule)
+    draw = Sac._draw
+
+    def in_the_cpus_order(learner, real, length, turns):
+        parts = [draw(learner, real, length, 1) for _ in range(turns)]
+        return [torch.cat(columns) for columns in zip(*parts, strict=True)]
+
+    monkeypatch.setattr(Sac, "_draw", in_the_cpus_order)
+    expected = trained_state(experiment, "cpu")
+    with on(device):
+        state = trained_state(experiment, device)
+    assert (state["critic_optimiser.steps"], state["actor_optimiser.steps"]) == (28, 16)
+    torch.testing.assert_close(state, expected, rtol=1e-2, atol=2e-4)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+def test_runs_in_threads_share_a_gpu_without_disturbing_each_other(tiny):
+    experiment = Experiment.of("mbpo", "Hopper-v4", "fast", **tiny, device="cuda")
+    with joblib.parallel_config(backend="threading"):
+        together = get_runs(experiment, [100, 101, 102], jobs=3)
+    (alone,) = get_runs(experiment, [101], recompute=True)
+    torch.testing.assert_close(together[1].arrays, alone.arrays, rtol=1e-3, atol=1e-5)
+    assert alone.machine["device"] == torch.cuda.get_device_name()
 
 
 def test_the_imitation_refuses_mixed_devices():
@@ -106,7 +163,12 @@ def test_asking_for_a_gpu_where_there_is_none(monkeypatch):
         get_runs(experiment, [0])
 
 
-def test_a_run_records_its_device(monkeypatch):
+def test_a_run_records_its_gpu_and_serves_a_reader_who_has_none(monkeypatch):
+    monkeypatch.setattr(Hardware, "check", lambda _: None)
+    monkeypatch.setattr(Hardware, "in_use", lambda _: nullcontext())
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda: "Imitation")
     monkeypatch.setitem(ALGORITHMS, "sac", replace(ALGORITHMS["sac"], run=lambda *_: {}))
     (run,) = get_runs(Experiment.of("sac", "Hopper-v4", "fast", device="cuda"), [100])
-    assert (run.machine["device"], run.machine["precision"]) == ("cuda", "float32")
+    assert (run.machine["device"], run.machine["precision"]) == ("Imitation", "tf32")
+    (served,) = get_runs(Experiment.of("sac", "Hopper-v4", "fast"), [100])
+    assert served.machine == run.machine

@@ -59,11 +59,10 @@ def test_the_target_is_soft_pessimistic_and_stops_at_termination(generator):
     learner, batch = Sac(TASK, SMALL, generator), random_batch(generator)
     learner.target_critics.layers[-1].matrix.zero_()
     learner.target_critics.layers[-1].bias[:, 0, 0] = torch.tensor([7.0, 5.0])
-    generator.manual_seed(1)
-    _, log_densities = learner.actor.sample(batch.next_states)
-    generator.manual_seed(1)
+    noise = learner.actor.noise(32)
+    _, log_densities = learner.actor.sample(batch.next_states, noise)
     expected = batch.rewards + 0.99 * ~batch.terminated * (5 - 0.5 * log_densities)
-    torch.testing.assert_close(learner.critic_targets(batch), expected)
+    torch.testing.assert_close(learner.critic_targets(batch, noise), expected)
 
 
 def test_critics_fit_each_rows_own_target(generator):
@@ -71,7 +70,7 @@ def test_critics_fit_each_rows_own_target(generator):
     learner = Sac(TASK, SMALL.replace(discount=0, learning_rate=3e-3, width=64), generator)
     batch = random_batch(generator, rows=8)
     for _ in range(600):
-        learner.update_critics(batch)
+        learner.update_critics(batch, learner.actor.noise(8))
     q = q_values(learner.critics, batch.states, batch.actions)
     torch.testing.assert_close(q, batch.rewards.expand(2, -1), atol=0.1, rtol=0)
 
@@ -80,7 +79,9 @@ def test_critics_fit_each_rows_own_target(generator):
 def test_the_targets_follow_at_the_same_rate_for_each_update(batches, kept, generator):
     learner = Sac(TASK, SMALL.replace(target_rate=0.25), generator)
     before = learner.critics.weights.detach().clone()
-    learner.update_critics(random_batch(generator, rows=32 * batches))
+    learner.update_critics(
+        random_batch(generator, rows=32 * batches), learner.actor.noise(32 * batches)
+    )
     assert learner.critic_optimiser.steps == batches
     expected = kept * before + (1 - kept) * learner.critics.weights
     torch.testing.assert_close(learner.target_critics.weights, expected, atol=1e-6, rtol=0)
@@ -89,7 +90,7 @@ def test_the_targets_follow_at_the_same_rate_for_each_update(batches, kept, gene
 @pytest.mark.parametrize(("target_entropy", "rises"), [(5, True), (-50, False)])
 def test_the_temperature_steers_towards_the_target_entropy(target_entropy, rises, generator):
     learner = Sac(TASK, SMALL.replace(target_entropy=target_entropy), generator)
-    learner.update_actor(random_batch(generator).states)
+    learner.update_actor(random_batch(generator).states, learner.actor.noise(32))
     assert (learner.temperature > 0.5) == rises
     assert learner.critics.weights.grad is None  # the actor's loss left nothing on the critics
 
@@ -113,7 +114,7 @@ def test_the_entropy_follows_its_schedule(step, entropy, generator):
     real.add(random_batch(generator))
     learner.steps = step
     learner.learn(real)
-    assert learner.target_entropy == pytest.approx(entropy)
+    assert learner.target_entropy.item() == pytest.approx(entropy)
 
 
 def test_a_schedule_without_a_length_is_refused():
@@ -142,7 +143,7 @@ def test_the_deterministic_policy_averages_the_actors_latest_weights(generator):
     learner, history = Sac(Task("line", 2, 1, None), settings, generator), []
     states = torch.randn(32, 2, generator=generator)
     for _ in range(4):
-        learner.update_actor(states)
+        learner.update_actor(states, learner.actor.noise(32))
         history.append(learner.actor.network.weights.detach().clone())
     average = (2 * sum(history[:3]) / 3 + history[3]) / 3
     expected = learner.actor.network.plain(average, states)[0, :, :1].tanh()
