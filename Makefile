@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
 .PHONY: book test browser bench bench-gpu pace rivals
@@ -34,15 +34,15 @@ rivals: .venv/installed .venv-peers/installed
 pace: .venv/installed .venv-peers/installed
 	$(BIN)/python tests/benchmarks/pace.py .venv-peers/bin/python
 
-.venv/installed: requirements.lock pyproject.toml
-	$(PYTHON) -m venv .venv
+.venv/installed: requirements.lock pyproject.toml .python-version
+	$(PYTHON) -m venv --clear .venv
 	$(BIN)/python -m pip install -q -r requirements.lock
 	$(BIN)/python -m pip install -q --no-deps -e .
 	touch $@
 
 # mbrl-lib and d3rlpy pin old libraries that the parts which we time do not need.
-.venv-peers/installed: tests/benchmarks/peers.txt
-	$(PYTHON) -m venv .venv-peers
+.venv-peers/installed: tests/benchmarks/peers.txt .python-version
+	$(PYTHON) -m venv --clear .venv-peers
 	.venv-peers/bin/python -m pip install -q -r $<
 	.venv-peers/bin/python -m pip install -q --no-deps mbrl==0.2.0 d3rlpy==2.8.1
 	touch $@

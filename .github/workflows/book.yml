@@ -18,7 +18,7 @@ jobs:
           fetch-depth: 0 # the version is made from the history
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
           cache: pip
           cache-dependency-path: requirements.lock
       - run: make test

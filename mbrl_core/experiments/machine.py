@@ -10,8 +10,7 @@ LIBRARIES = ("torch", "numpy", "numba", "gymnasium", "mujoco")
 
 def describe_machine() -> dict[str, str]:
     """The code, the libraries and the processor. The package's version holds its commit."""
-    capabilities: dict[str, str] = getattr(torch.cpu, "get_capabilities", dict)()  # new in torch
-    name = capabilities.get("cpu_name") or platform.processor() or platform.machine()
+    name = torch.cpu.get_capabilities().get("cpu_name") or platform.machine()
     return {
         "mbrl-book": version("mbrl-book"),
         "python": platform.python_version(),

@@ -33,7 +33,7 @@ class Run:
     arrays: Arrays
     """What its figures need, and the final policy of an online learner."""
 
-    def series(self, metric: str) -> "pd.Series[float]":
+    def series(self, metric: str) -> pd.Series:
         """A metric, indexed by step."""
         return pd.Series(self.metrics[metric], name=self.seed)
 

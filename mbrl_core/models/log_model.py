@@ -74,10 +74,10 @@ class LogModel:
             self.endings = Endings(self.inputs, *outcomes, self.bags, -(-steps // 3), generator)
         self.noises = [self._noise(member) for member in range(members)]
 
-    def worlds(self, generator: torch.Generator) -> list["Member"]:
+    def worlds(self, generator: torch.Generator) -> list[Member]:
         return [Member(self, member, generator) for member in range(len(self.noises))]
 
-    def _noise(self, member: int) -> "LocalNoise":
+    def _noise(self, member: int) -> LocalNoise:
         rows = self.bags.unseen(member, self.rows, KEPT_ERRORS)
         means, deviations = self.predict(self.inputs[rows], member)
         errors = ((self.targets[rows] - means) / deviations)[0]

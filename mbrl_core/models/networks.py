@@ -92,8 +92,8 @@ class Mlp(Stateful):
             for inputs, outputs in pairwise(self.sizes)
             for columns in (inputs, 1)
         ]
-        parts = list(map(Tensor.view, flat.split([*map(math.prod, shapes)]), shapes))
-        return list(map(Layer, parts[::2], parts[1::2]))
+        parts = list(map(Tensor.view, flat.split([*map(math.prod, shapes)]), shapes, strict=True))
+        return list(map(Layer, parts[::2], parts[1::2], strict=True))
 
     def __call__(self, inputs: Tensor, *, learn: bool = False, member: int | None = None) -> Tensor:
         """Map (rows, inputs) or (members, rows, inputs) to (members, rows, outputs).
@@ -138,7 +138,7 @@ class Mlp(Stateful):
             inputs = inputs.expand(len(matrix), -1, -1).bmm(matrix.mT) + bias.mT
         return inputs
 
-    def follow(self, leader: "Mlp", rate: float | Tensor) -> None:
+    def follow(self, leader: Mlp, rate: float | Tensor) -> None:
         """Move a share ``rate`` of the way to another network's weights (a Polyak step)."""
         self.weights.detach().lerp_(leader.weights.detach(), rate)
 

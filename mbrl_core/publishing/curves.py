@@ -9,7 +9,7 @@ from mbrl_core.experiments.runs import Run
 LATE_STEPS, SMOOTHED_STEPS = 25_000, 10_000
 
 
-def late_mean(curve: "pd.Series[float]", span: int = LATE_STEPS) -> float:
+def late_mean(curve: pd.Series, span: int = LATE_STEPS) -> float:
     """The mean over a curve's last ``span`` steps."""
     return float(curve[curve.index > curve.index[-1] - span].mean())
 
@@ -19,7 +19,7 @@ def final_level(run: Run) -> float:
     return late_mean(run.series("return"))
 
 
-def smoothed(run: Run) -> "pd.Series[float]":
+def smoothed(run: Run) -> pd.Series:
     """At each evaluation, the mean return over the 10,000 steps up to it."""
     curve = run.series("return")
     means = [late_mean(curve.loc[:step], SMOOTHED_STEPS) for step in curve.index]

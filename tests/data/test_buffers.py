@@ -24,7 +24,7 @@ def test_the_buffer_always_holds_the_newest_rows_in_order(seed):
             state, buffer = buffer.state(), ReplayBuffer(1, 2, 1)
             buffer.restore(state)
         expected = numbered(added - held, added)
-        assert all(map(torch.equal, buffer.newest().columns(), expected.columns()))
+        assert all(map(torch.equal, buffer.newest().columns(), expected.columns(), strict=True))
 
 
 def test_samples_are_whole_rows_from_the_filled_part(generator):
@@ -32,7 +32,8 @@ def test_samples_are_whole_rows_from_the_filled_part(generator):
     buffer.add(numbered(0, 10))
     batch = buffer.sample(500, generator)
     assert set(batch.rewards.tolist()) == set(range(10))
-    assert all(map(torch.equal, batch.columns(), numbered(0, 10)[batch.rewards.long()].columns()))
+    expected = numbered(0, 10)[batch.rewards.long()]
+    assert all(map(torch.equal, batch.columns(), expected.columns(), strict=True))
 
 
 def test_a_mixture_has_exact_shares(generator):
