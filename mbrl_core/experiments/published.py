@@ -32,7 +32,7 @@ def published_experiments() -> list[tuple[Experiment, range]]:
         (Experiment.of("sac", "Hopper-v4", "paper"), range(3)),
         (Experiment.of("sac", "Walker2d-v4", "paper"), range(3)),
         *((Experiment.of(rival, "Hopper-v4", "fast"), range(3)) for rival in RIVALS),
-        (Experiment.of("steve", "Walker2d-v4", "fast"), range(2)),
+        (Experiment.of("steve", "Walker2d-v4", "fast"), range(3)),
         (Experiment.of("slbo", "Walker2d-v4", "fast"), range(2)),
         (Experiment.of("dhmbpo", "Hopper-v4", "fast"), range(5)),
         (Experiment.of("dhmbpo", "Walker2d-v4", "fast"), range(5)),
