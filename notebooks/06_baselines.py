@@ -14,13 +14,14 @@
 # {cite:t}`liu2020` compare MBPO with SAC, which has no model, and with two rivals that do. STEVE uses
 # short rollouts to improve the critic's *targets*. SLBO trains its policy on *whole imagined
 # episodes*. This chapter builds both, and STEVE's forerunner MVE. It compares all five on Hopper, and
-# MBPO with SAC on Walker2d.
+# all but MVE on Walker2d.
 
 # %% mystnb={"code_prompt_hide": "Hide the parameters", "code_prompt_show": "Show the parameters"} tags=["parameters", "hide-cell"]
 seeds: list[int] = [0, 1, 2]  # one run of each learner for each
 tasks: str = "Hopper-v4,Walker2d-v4"  # of the comparison; any Gymnasium tasks with box spaces
 rivals: str = "STEVE,SLBO,MVE"  # compared with SAC and MBPO on the first task; or none
-later_rivals: str = "none"  # the same on the other tasks
+later_rivals: str = "STEVE,SLBO"  # the same on the other tasks
+later_slbo_seeds: int = 2  # on those tasks, SLBO runs only this many of the seeds
 steps: int = 0  # real steps, with the warm-up; 0 gives each learner the paper's
 levels: list[int] = [1000, 2000, 3000, 4000]  # the returns that it times
 check_task: str = "InvertedPendulum-v4"  # the easy task that every baseline must solve
@@ -51,6 +52,8 @@ from mbrl_core.values import parse_list, parse_names
 
 if chain_horizon < 1 or chain_steps < 100 or not 0 <= chain_noise <= 1:
     raise BookError("The chain needs a horizon from 1, steps from 100 and a noise from 0 to 1.")
+if later_slbo_seeds < 1:
+    raise BookError("SLBO needs at least one seed; to leave it out, change later_rivals.")
 tasks, levels = parse_names(tasks), parse_list(str(levels))  # `papermill -p` passes a list as text
 presets = {"SAC": "paper"} | dict.fromkeys(["MBPO", "STEVE", "SLBO", "MVE"], "fast")
 experiments, length = {}, {"steps": steps} if steps else {}
@@ -64,7 +67,8 @@ for task in tasks:
 names = ("SAC", "MVE", "STEVE", "SLBO")
 checks = {n: Experiment.of(n.lower(), check_task, "fast", steps=check_steps) for n in names}
 chapter = Chapter([*checks.values(), *experiments.values()], seeds, recompute)
-runs = {key: chapter.runs(experiment) for key, experiment in experiments.items()}
+most = {(task, "SLBO"): later_slbo_seeds for task in tasks[1:]}
+runs = {key: chapter.runs(experiment, most.get(key)) for key, experiment in experiments.items()}
 check_runs = {name: chapter.runs(experiment) for name, experiment in checks.items()}
 
 
@@ -96,6 +100,7 @@ plot_learners({key: thousands[key].loc[: with_model[key[0]].max()] for key in ru
 # - STEVE and MVE have a model of 4×128 units, not 7×512, and make two updates of 128 rows for each
 #   real step, not four of 512.
 # - SLBO's model has 2×256 units, not 2×500. It takes more gradient steps, and its stages are shorter.
+#   On Walker2d it has two seeds, where everything else has three.
 #
 # The end of the chapter lists every change.
 #
@@ -341,10 +346,14 @@ rows = {
 table(pd.DataFrame.from_dict(rows, orient="index"))
 
 # %% [markdown]
-# A model pays early, however it is used: on Hopper, every seed of the four learners with a model
+# On Hopper, a model pays early, however it is used: every seed of the four learners with a model
 # reaches 1,000 before any seed of SAC does. MBPO is the quickest of them, and the only one that stays
 # up. STEVE and MVE swing between good and poor gaits, and SLBO levels off early. The chain gave
 # STEVE a large lead over MVE, but here three seeds cannot tell them apart.
+#
+# On Walker2d, only MBPO gains from its model. SLBO keeps pace with SAC, and both its seeds are still
+# rising when they reach MBPO's level. STEVE falls behind SAC. Its preset was never tuned on this task,
+# so that may say more about our reduction than about the method.
 #
 # Our MBPO keeps the first gait that it finds. SAC, given its many more steps, ends higher on average.
 
@@ -393,11 +402,13 @@ rows = {
 table(pd.DataFrame.from_dict(rows, orient="index"))
 
 # %% [markdown]
-# On Walker2d, where both ran on one processor, MBPO's dearer steps cancel most of what it saves.
+# On Walker2d, SAC and MBPO ran on one processor, and MBPO's dearer steps cancel most of what it saves.
 # The two reach a gait in similar CPU time. So the model is worth its cost when real steps are dear, and
-# buys little when they come from a quick simulator. On Hopper, MBPO ran on a slower processor than
-# the others, so that panel is unfair to it. The costs of STEVE and SLBO are those of our reductions,
-# and say nothing about the paper's.
+# buys little when they come from a quick simulator.
+#
+# The other comparisons are rough. On Hopper, MBPO ran on a slower processor than the rest. On Walker2d,
+# STEVE and SLBO ran on slower or busier machines than SAC and MBPO. Their costs are also those of our
+# reductions, and say nothing about the paper's.
 #
 # ## Verdict
 #
@@ -412,8 +423,9 @@ table(pd.DataFrame.from_dict(rows, orient="index"))
 def saving_over(key):
     """The other learner's steps over MBPO's, and the return that both were timed to."""
     mbpo = key[0], "MBPO"
-    shared = [r for r in levels if np.isfinite([needed(key, r), needed(mbpo, r)]).all()]
-    return [(needed(key, r) / needed(mbpo, r), r) for r in sorted(shared)[-1:]]
+    pairs = {r: np.array([needed(key, r), needed(mbpo, r)[: len(runs[key])]]) for r in levels}
+    shared = [r for r in levels if np.isfinite(pairs[r]).all()]
+    return [(np.divide(*pairs[r]), r) for r in sorted(shared)[-1:]]
 
 
 claims = {}
@@ -453,15 +465,15 @@ for task in tasks:
                 )
     for rival in rival_keys:
         common = min(experiments[mbpo].steps, experiments[rival].steps)
+        paired = runs[mbpo][: len(runs[rival])], runs[rival]
         ours, theirs = (
-            np.array([run.series("return").loc[:common].mean() for run in runs[each]])
-            for each in (mbpo, rival)
+            np.array([run.series("return").loc[:common].mean() for run in each]) for each in paired
         )
         statement = f"On {robot}, MBPO learns faster than {rival[1]} (lead)"
         claims[f"{key}_{rival[1].lower()}_speed"] = Claim(
             statement, "over 0", ours - theirs, ",.0f", at_least=0
         )
-        lead = np.array([*map(final_level, runs[mbpo])]) - [*map(final_level, runs[rival])]
+        lead = np.subtract(*([*map(final_level, each)] for each in paired))
         statement = f"On {robot}, MBPO ends above {rival[1]} (difference)"
         claims[f"{key}_{rival[1].lower()}_level"] = Claim(
             statement, "over 0", lead, ",.0f", at_least=0
@@ -473,9 +485,10 @@ for task in tasks:
 show_claims(claims)
 
 # %% [markdown]
-# MBPO learns faster than every baseline, but by a few times at most, not ten. It does settle
+# MBPO learns faster than every baseline, but on Hopper by a few times at most, not ten. It does settle
 # early on Walker2d, though at a lower level than the paper's. Three seeds cannot say whether it ends
-# within a tenth of SAC, or whether SAC needs as long as the paper says.
+# within a tenth of SAC, or whether SAC needs as long as the paper says. SLBO's two seeds on Walker2d
+# give intervals too wide for any verdict.
 #
 # ## Departures from the papers
 #
