@@ -1,4 +1,4 @@
-"""Time the updates on a GPU beside eager torch, and rewrite the table that the book shows."""
+"""Time the updates on a GPU beside eager torch, and write the table into the book's folder."""
 
 import copy
 import statistics
