@@ -351,9 +351,9 @@ table(pd.DataFrame.from_dict(rows, orient="index"))
 # up. STEVE and MVE swing between good and poor gaits, and SLBO levels off early. The chain gave
 # STEVE a large lead over MVE, but here three seeds cannot tell them apart.
 #
-# On Walker2d, only MBPO gains from its model. SLBO keeps pace with SAC, and both its seeds are still
-# rising when they reach MBPO's level. STEVE falls behind SAC. Its preset was never tuned on this task,
-# so that may say more about our reduction than about the method.
+# On Walker2d, only MBPO gains from its model. SLBO keeps pace with SAC, and ends near MBPO's level.
+# STEVE falls behind SAC. Its preset was never tuned on this task, so that may say more about our
+# reduction than about the method.
 #
 # Our MBPO keeps the first gait that it finds. SAC, given its many more steps, ends higher on average.
 
