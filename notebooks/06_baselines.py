@@ -21,7 +21,6 @@ seeds: list[int] = [0, 1, 2]  # one run of each learner for each
 tasks: str = "Hopper-v4,Walker2d-v4"  # of the comparison; any Gymnasium tasks with box spaces
 rivals: str = "STEVE,SLBO,MVE"  # compared with SAC and MBPO on the first task; or none
 later_rivals: str = "STEVE,SLBO"  # the same on the other tasks
-later_slbo_seeds: int = 2  # on those tasks, SLBO runs only this many of the seeds
 steps: int = 0  # real steps, with the warm-up; 0 gives each learner the paper's
 levels: list[int] = [1000, 2000, 3000, 4000]  # the returns that it times
 check_task: str = "InvertedPendulum-v4"  # the easy task that every baseline must solve
@@ -52,8 +51,6 @@ from mbrl_core.values import parse_list, parse_names
 
 if chain_horizon < 1 or chain_steps < 100 or not 0 <= chain_noise <= 1:
     raise BookError("The chain needs a horizon from 1, steps from 100 and a noise from 0 to 1.")
-if later_slbo_seeds < 1:
-    raise BookError("SLBO needs at least one seed; to leave it out, change later_rivals.")
 tasks, levels = parse_names(tasks), parse_list(str(levels))  # `papermill -p` passes a list as text
 presets = {"SAC": "paper"} | dict.fromkeys(["MBPO", "STEVE", "SLBO", "MVE"], "fast")
 experiments, length = {}, {"steps": steps} if steps else {}
@@ -67,8 +64,7 @@ for task in tasks:
 names = ("SAC", "MVE", "STEVE", "SLBO")
 checks = {n: Experiment.of(n.lower(), check_task, "fast", steps=check_steps) for n in names}
 chapter = Chapter([*checks.values(), *experiments.values()], seeds, recompute)
-most = {(task, "SLBO"): later_slbo_seeds for task in tasks[1:]}
-runs = {key: chapter.runs(experiment, most.get(key)) for key, experiment in experiments.items()}
+runs = {key: chapter.runs(experiment) for key, experiment in experiments.items()}
 check_runs = {name: chapter.runs(experiment) for name, experiment in checks.items()}
 
 
@@ -100,7 +96,6 @@ plot_learners({key: thousands[key].loc[: with_model[key[0]].max()] for key in ru
 # - STEVE and MVE have a model of 4×128 units, not 7×512, and make two updates of 128 rows for each
 #   real step, not four of 512.
 # - SLBO's model has 2×256 units, not 2×500. It takes more gradient steps, and its stages are shorter.
-#   On Walker2d it has two seeds, where everything else has three.
 #
 # The end of the chapter lists every change.
 #
@@ -423,7 +418,7 @@ table(pd.DataFrame.from_dict(rows, orient="index"))
 def saving_over(key):
     """The other learner's steps over MBPO's, and the return that both were timed to."""
     mbpo = key[0], "MBPO"
-    pairs = {r: np.array([needed(key, r), needed(mbpo, r)[: len(runs[key])]]) for r in levels}
+    pairs = {r: np.array([needed(key, r), needed(mbpo, r)]) for r in levels}
     shared = [r for r in levels if np.isfinite(pairs[r]).all()]
     return [(np.divide(*pairs[r]), r) for r in sorted(shared)[-1:]]
 
@@ -465,7 +460,7 @@ for task in tasks:
                 )
     for rival in rival_keys:
         common = min(experiments[mbpo].steps, experiments[rival].steps)
-        paired = runs[mbpo][: len(runs[rival])], runs[rival]
+        paired = runs[mbpo], runs[rival]
         ours, theirs = (
             np.array([run.series("return").loc[:common].mean() for run in each]) for each in paired
         )
@@ -487,8 +482,8 @@ show_claims(claims)
 # %% [markdown]
 # MBPO learns faster than every baseline, but on Hopper by a few times at most, not ten. It does settle
 # early on Walker2d, though at a lower level than the paper's. Three seeds cannot say whether it ends
-# within a tenth of SAC, or whether SAC needs as long as the paper says. SLBO's two seeds on Walker2d
-# give intervals too wide for any verdict.
+# within a tenth of SAC, or whether SAC needs as long as the paper says. On Walker2d, SLBO starts
+# slowly but catches up: its final level and MBPO's are within noise of each other.
 #
 # ## Departures from the papers
 #
