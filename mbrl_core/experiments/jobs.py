@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -64,22 +64,37 @@ def attempt(job: Job, store: Store, recompute: bool, caller: int) -> Outcome:
         return job.failure(error)
 
 
+@contextmanager
+def _progress_bar(experiment: Experiment, seed: int) -> Iterator[Callable[[int], None]]:
+    """Gives a function that shows a step. The time left comes from the mean pace, since fits
+    come in bursts. Steps that cost next to nothing do not count: the warm-up's and a checkpoint's.
+    """
+    total = experiment.steps or getattr(experiment.settings, "iterations", None)
+    warmup = getattr(experiment.settings, "warmup_steps", 0)
+    pause = 0.5 if sys.stderr.isatty() or "ipykernel" in sys.modules else 30
+    with tqdm(
+        desc=f"seed {seed}", total=total, mininterval=pause, miniters=1, delay=1, smoothing=0
+    ) as bar:
+
+        def advance(step: int) -> None:
+            if bar.n == 0:
+                bar.initial = step - 1
+            if step <= warmup:
+                bar.initial = step
+            bar.update(step - bar.n)
+
+        yield advance
+
+
 def _compute(experiment: Experiment, seed: int, store: Store, caller: int) -> Run:
     settings, checkpoint = experiment.settings, store.unfinished(experiment, seed, ".checkpoint")
-    total = experiment.steps or getattr(settings, "iterations", None)
     hardware = experiment.hardware
-    pause = 0.5 if sys.stderr.isatty() or "ipykernel" in sys.modules else 30
-    with (
-        tqdm(desc=f"seed {seed}", total=total, mininterval=pause, miniters=1, delay=1) as bar,
-        one_core(),
-        hardware.in_use(),
-        within_memory(),
-    ):
+    with _progress_bar(experiment, seed) as advance, one_core(), hardware.in_use(), within_memory():
 
         def show(step: int) -> None:
             if caller not in (os.getpid(), os.getppid()):
                 os._exit(1)  # the caller was killed, so do not run on and hold the lock
-            bar.update(step - bar.n)
+            advance(step)
 
         progress = Progress(checkpoint, json.dumps(experiment.keyed_settings), show)
         arrays = ALGORITHMS[experiment.algorithm].run(experiment.task, settings, seed, progress)
