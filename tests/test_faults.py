@@ -68,22 +68,45 @@ main()
 def test_a_kill_in_the_middle_of_a_write(store, unbroken, write):
     command = [sys.executable, "-c", DIE_WHILE_WRITING, *WORDS, "--store", store, str(write)]
     assert subprocess.run(command).returncode == -signal.SIGKILL
-    assert [path.stat().st_size for path in store.rglob("*.partial")] == [500]
+    assert [path.stat().st_size for path in store.rglob("*.partial/*")] == [500]
     assert Store(store).runs() == []
     assert losses(store) == unbroken
     assert not list(store.rglob("*.partial"))
 
 
+DIE_INSIDE_SAFETENSORS = """
+import resource, signal
+from mbrl_core.cli import main
+from mbrl_core.experiments.progress import Progress
+def save(*args, save=Progress.save):
+    signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500))
+    save(*args)
+Progress.save = save
+main()
+"""
+
+
+@linux_only
+def test_half_a_checkpoint_does_not_outlast_its_run(store, unbroken):
+    command = [sys.executable, "-c", DIE_INSIDE_SAFETENSORS, *WORDS, "--store", store]
+    assert subprocess.run(command, **PIPES).returncode == -signal.SIGXFSZ
+    assert losses(store) == unbroken
+    left = [path for path in store.rglob("*") if path.is_file() and path.suffix != ".lock"]
+    assert left == [Store(store).path(experiment(), 0)]
+
+
 @linux_only
 def test_a_full_disk(store, unbroken):
     path = Store(store).path(experiment(), 0)
-    path.parent.mkdir(parents=True)
-    path.with_name(path.name + ".partial").symlink_to("/dev/full")
+    scratch = path.with_name(path.name + ".partial")
+    scratch.mkdir(parents=True)
+    (scratch / "file").symlink_to("/dev/full")
     with pytest.raises(BookError, match="No space left"):
         losses(store)
     assert Store(store).runs() == []
     assert len(list(store.rglob("*.checkpoint"))) == 1
-    path.with_name(path.name + ".partial").unlink()
     assert losses(store) == unbroken
 
 

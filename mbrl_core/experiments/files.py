@@ -1,6 +1,7 @@
 """Reading and writing the safetensors files that hold runs and checkpoints."""
 
 import os
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,10 +13,15 @@ from mbrl_core.errors import BookError
 
 
 def write_atomically(path: Path, write: Callable[[Path], object]) -> None:
-    """Have ``write`` make a file that takes the place of ``path`` only once it is whole."""
-    partial = path.with_name(path.name + ".partial")
+    """Have ``write`` make a file that takes the place of ``path`` only once it is whole.
+
+    It works in a folder of its own, because safetensors makes a temporary file with a random name
+    beside its target. What a kill leaves in that folder goes with the next write.
+    """
+    scratch = path.with_name(path.name + ".partial")
+    partial = scratch / "file"
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        scratch.mkdir(parents=True, exist_ok=True)
         write(partial)
         with partial.open("rb+") as file:
             os.fsync(file.fileno())
@@ -23,8 +29,7 @@ def write_atomically(path: Path, write: Callable[[Path], object]) -> None:
     except (OSError, SafetensorError) as error:
         raise BookError(f"Could not write {path}: {error}.") from error
     finally:
-        if partial.is_file():
-            partial.unlink()
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 @contextmanager
